@@ -1,0 +1,11 @@
+shoal_room(ops USES engine LIBRARIES DNNL::dnnl OpenMP::OpenMP_CXX)
+
+file(GLOB cpu_kernels CONFIGURE_DEPENDS *_cpu.cc)
+set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+if(SHOAL_SANITIZE)
+  set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS -DSHOAL_BASELINE_ISA)
+endif()
+set_property(SOURCE small_product_cpu.cc APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+
+# cuDNN's headers take minutes to optimise, and a captured graph does not run them.
+set_source_files_properties(cuda/cudnn_graph.cc PROPERTIES COMPILE_OPTIONS -O0)

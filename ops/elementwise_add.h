@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/settings.h"
+
+namespace shoal {
+
+struct ElementwiseAddParams {
+  void Describe(Settings& /*settings*/) {}
+};
+
+}  // namespace shoal

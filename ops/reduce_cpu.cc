@@ -1,0 +1,8 @@
+#include "ops/cpu_device.h"
+#include "ops/reduce_kernels.h"
+
+namespace shoal {
+
+void RegisterReduceCpu(Registry& registry) { AddReduceKernels<CpuDevice>(registry); }
+
+}  // namespace shoal

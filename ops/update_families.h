@@ -1,0 +1,3 @@
+#pragma once
+
+#define SHOAL_UPDATE_FAMILIES(X) X(Update)
