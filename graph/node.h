@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <shoal/engine/error.h>
+#include <shoal/graph/symbol.h>
+#include <shoal/ops/operator_property.h>
+
+namespace shoal {
+
+// A variable or an operator of a Symbol.
+struct Node {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  // Frees a long chain of inputs without recursion.
+  ~Node();
+
+  bool is_variable() const { return op == nullptr; }
+  std::string OutputName(int index) const;
+
+  std::string name;
+  std::shared_ptr<const OperatorProperty> op;
+  // What is no setting of the operator, with keys of the form __key__.
+  Attributes tags;
+  // The arguments, and then the auxiliary states. Mutable for the destructor alone.
+  mutable std::vector<Symbol::Entry> inputs;
+  // In a piece of a larger graph: what only the whole can tell. An operator's number keys its
+  // random draws.
+  std::optional<uint32_t> id;
+  std::vector<TensorSpec> output_specs;
+};
+
+std::shared_ptr<Node> MakeVariable(const std::string& name, const Attributes& attributes);
+
+// Adds a variable for each input left out. Tags meant for an input, such as weight_lr_mult, reach
+// those variables and are also listed, by input, in `input_tags` if that is given.
+std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& name,
+                                   std::vector<Symbol::Entry> inputs, const Attributes& attributes,
+                                   std::vector<Attributes>* input_tags = nullptr);
+
+// Every node that `outputs` depend on, inputs first, in MXNet's order.
+std::vector<std::shared_ptr<const Node>> SortNodes(const std::vector<Symbol::Entry>& outputs);
+
+// Runs `action`, and names the operator in any error that it throws.
+template <class Action>
+decltype(auto) NamingOperator(const std::string& type, const std::string& name,
+                              const Action& action) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    Fail(type, " '", name, "': ", error.what());
+  }
+}
+
+}  // namespace shoal
