@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "net/messages.h"
+
+namespace shoal::protocol {
+
+// UDP, for the few bytes that a process needs before it can make an authenticated connection.
+class DatagramSocket {
+ public:
+  struct Datagram {
+    Endpoint peer;
+    std::string bytes;
+  };
+
+  DatagramSocket();
+  DatagramSocket(const DatagramSocket&) = delete;
+  DatagramSocket& operator=(const DatagramSocket&) = delete;
+  ~DatagramSocket();
+
+  // False if the port is busy.
+  bool Bind(const Endpoint& endpoint) const;
+  // Says nothing of a loss, or of a failure.
+  void Send(const Datagram& datagram) const;
+  // Cuts a datagram off after 2 KiB.
+  std::optional<Datagram> Receive(std::chrono::milliseconds timeout) const;
+
+ private:
+  int fd_;
+};
+
+}  // namespace shoal::protocol

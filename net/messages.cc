@@ -1,0 +1,62 @@
+#include "net/messages.h"
+
+#include <cmath>
+#include <ostream>
+
+#include <shoal/engine/error.h>
+
+namespace shoal::protocol {
+
+void Validate(const KeySpec& key) {
+  Require(!key.name.empty() && std::ssize(key.name) <= kMaxNameBytes, "kvstore: a key's name has ",
+          key.name.size(), " bytes; expected 1 to ", kMaxNameBytes);
+  Require(key.shape.ndim() >= 1 && key.shape.ndim() <= kMaxDimensions, "kvstore: key '", key.name,
+          "' has ", key.shape.ndim(), " dimensions; expected 1 to ", kMaxDimensions);
+  static_cast<void>(key.shape.size());  // Throws for a negative extent or an overflow.
+  Require(std::isfinite(key.lr_mult) && std::isfinite(key.wd_mult), "kvstore: key '", key.name,
+          "' has lr_mult ", key.lr_mult, " and wd_mult ", key.wd_mult, "; expected finite numbers");
+  key.compression.Validate();
+  Require((key.optimize && key.dtype == DType::kFloat32) ||
+              (!key.staleness && key.compression.codec == Codec::kNone),
+          "kvstore: key '", key.name, "' is not a float32 weight, so its sums must be exact");
+}
+
+void Validate(const Call& call) {
+  Require(std::ssize(call.keys) <= kMaxKeysPerCall, "kvstore: Init got ", call.keys.size(),
+          " keys; give at most ", kMaxKeysPerCall, " in one call");
+  for (const KeySpec& key : call.keys) Validate(key);
+  Require(std::ssize(call.numbers) <= kMaxNumbers, "kvstore: SumOverWorkers got ",
+          call.numbers.size(), " numbers; give at most ", kMaxNumbers, ", or use a key");
+  Require(std::ssize(call.optimizer) <= kMaxNameBytes && std::ssize(call.settings) <= kMaxSettings,
+          "kvstore: an optimizer has a name of at most ", kMaxNameBytes, " bytes and at most ",
+          kMaxSettings, " settings");
+  for (const auto& [name, value] : call.settings) {
+    Require(std::ssize(name) <= kMaxNameBytes && std::ssize(value) <= kMaxTextBytes,
+            "kvstore: an optimizer's setting has a name of at most ", kMaxNameBytes,
+            " bytes and a value of at most ", kMaxTextBytes);
+  }
+}
+
+std::ostream& operator<<(std::ostream& out, const Endpoint& endpoint) {
+  return out << endpoint.host << ':' << endpoint.port;
+}
+
+std::ostream& operator<<(std::ostream& out, CallKind kind) {
+  switch (kind) {
+    case CallKind::kInit:
+      return out << "Init";
+    case CallKind::kSetOptimizer:
+      return out << "SetOptimizer";
+    case CallKind::kAdjustOptimizer:
+      return out << "AdjustOptimizer";
+    case CallKind::kSum:
+      return out << "Barrier or SumOverWorkers";
+    case CallKind::kClose:
+      return out << "Close";
+    case CallKind::kPlace:
+      return out << "the planning of a split model";
+  }
+  return out;
+}
+
+}  // namespace shoal::protocol

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace shoal {
+
+// From the environment, without the space around it. Empty if it is unset or blank.
+std::optional<std::string> ReadVariable(const char* name);
+// Throws, naming the variable, if it is set to anything but a number in the range.
+std::optional<int> ReadInteger(const char* name, int least, int most);
+
+}  // namespace shoal
