@@ -1,0 +1,1 @@
+shoal_room(scheduler USES net)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stop_token>
+
+#include "net/job.h"
+
+namespace shoal {
+
+// Serves as the job's scheduler, on the calling thread, until every worker has left in good order.
+// Otherwise it throws: a PeerError if another process failed first. `stop` fails the job.
+void RunScheduler(const JobConfig& job, const std::stop_token& stop = {});
+
+}  // namespace shoal

@@ -1,0 +1,1 @@
+shoal_room(server USES net ops)
