@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <shoal/kvstore/kvstore.h>
+
+#include "kvstore/custom_updates.h"
+#include "kvstore/staging.h"
+#include "net/messages.h"
+#include "ops/optimizer.h"
+
+namespace shoal {
+
+// How the keys that are optimised travel to servers. See protocol::KeySpec.
+struct GradientRules {
+  std::optional<int64_t> staleness;
+  protocol::Compression compression;
+};
+
+// Copies of what a store holds.
+struct StoreState {
+  std::map<std::string, protocol::Payload> entries;
+  // By key, the values and optimizer states among them that are trained, as float32.
+  std::map<std::string, protocol::Payload> trained;
+};
+
+// What all back ends share: it numbers the keys and checks every call, so that a refused call
+// changes nothing and a back end sees only valid ones.
+class StoreBase : public KVStore {
+ public:
+  void Init(const std::vector<KeyInit>& keys) final;
+  void Broadcast(const std::vector<KeyArrays>& keys) final;
+  void SetOptimizer(const OptimizerSpec& optimizer) final;
+  void AdjustOptimizer(const Attributes& settings) final;
+  void SetUpdater(UpdateFunction update) final;
+  void Push(const std::vector<KeyArrays>& keys) final;
+  void Pull(const std::vector<KeyArrays>& keys) final;
+  void PushPull(const std::vector<KeyArrays>& keys) final;
+  std::vector<double> SumOverWorkers(const std::vector<double>& numbers) final;
+  void Close() final;
+
+  // The rest of the public calls are for snapshots. All workers make them together.
+
+  const std::vector<protocol::KeySpec>& specs() const { return specs_; }
+  // Without the one that QueueVote adds.
+  size_t CountKeys() const;
+  // That of the store's arrays; there is none before the first key.
+  Engine& engine() const { return *engine_; }
+  // Empty until SetOptimizer.
+  std::optional<OptimizerSpec> optimizer_spec() const;
+
+  // These two block. Each worker copies its share of the store, and any store with the same keys
+  // and optimizer takes it back, before its first push. `find` gives nothing for an unknown name.
+  StoreState CopyState();
+  using FindState = std::function<std::optional<protocol::Payload>(const std::string& name)>;
+  void RestoreState(const FindState& find);
+
+  // Queues the sum of a small float32 array on the host over all workers, in place. It comes after
+  // the store's first push, and the array always has the same shape.
+  virtual void QueueVote(const NDArray& counts);
+
+ protected:
+  // A key's image, as net/messages.h describes it.
+  struct Image {
+    int64_t key = 0;
+    int runs = 1;
+    NDArray target;            // Bytes on the host, for ReadImages to fill.
+    protocol::Payload source;  // For WriteImages.
+    bool own = true;           // Whether it is in this worker's share.
+  };
+  // The workers that have the same keys, and this one's place among them.
+  struct Sharers {
+    int count = 1;
+    int own = 0;
+  };
+
+  explicit StoreBase(GradientRules rules = {}) : rules_(rules) {}
+
+  // `keys` have become the last entries of specs().
+  virtual void AddKeys(const std::vector<KeyInit>& keys) = 0;
+  // `call` is of SetOptimizer or AdjustOptimizer, and optimizer() is the one that it describes.
+  virtual void UseOptimizer(const protocol::Call& call) = 0;
+  // Queues the work on engine(), in tasks that update orders(). There is at least one key.
+  virtual void Exchange(std::vector<KeyWork> work) = 0;
+  virtual std::vector<double> SumNumbers(const std::vector<double>& numbers) = 0;
+  virtual void Leave() = 0;
+
+  virtual Sharers sharers() const { return {num_workers(), rank()}; }
+  // These block, and no work is queued. Every worker gets all its keys to write.
+  virtual void ReadImages(const std::vector<Image>& images) = 0;
+  virtual void WriteImages(const std::vector<Image>& images) = 0;
+  // What compression has held back in this worker. It is empty if that is nothing.
+  virtual protocol::Payload ReadResidual(int64_t /*key*/) { return {}; }
+  virtual void WriteResidual(int64_t /*key*/, const protocol::Payload& /*residual*/) {}
+
+  // Null until SetOptimizer.
+  const std::shared_ptr<const Optimizer>& optimizer() const { return optimizer_; }
+
+  // By key. A task that updates one follows the key's earlier tasks.
+  const std::vector<Var>& orders() const { return orders_; }
+  // Blocks until all such tasks have ended. If one failed, aborts the job and throws.
+  void Drain();
+
+ private:
+  enum class Direction { kPush, kPull, kBoth };
+
+  void RequireOpen() const;
+  protocol::KeySpec SpecOf(const KeyInit& key) const;
+  void ChangeOptimizer(protocol::CallKind kind, const OptimizerSpec& spec);
+  // After a call that failed half way, the back end must get no more work.
+  void BreakingOnFailure(const std::function<void()>& action);
+  void CheckAndExchange(const std::vector<KeyArrays>& keys, Direction direction);
+  std::vector<bool> ChooseShare() const;
+  std::string NameResidual(const protocol::KeySpec& spec) const;
+  int64_t Find(const std::string& key) const;
+  static void CheckArrays(const protocol::KeySpec& spec, const std::vector<NDArray>& arrays,
+                          const Engine& engine);
+  void CheckPush(const protocol::KeySpec& spec, const std::vector<NDArray>& values) const;
+
+  GradientRules rules_;
+  std::vector<protocol::KeySpec> specs_;
+  std::vector<Var> orders_;
+  std::unordered_map<std::string, int64_t> numbers_;
+  std::shared_ptr<const Optimizer> optimizer_;
+  OptimizerSpec optimizer_spec_;
+  std::optional<CustomUpdates> custom_updates_;
+  Engine* engine_ = nullptr;
+  bool closed_ = false;
+  std::exception_ptr broken_;  // Why a call failed half way.
+};
+
+}  // namespace shoal
