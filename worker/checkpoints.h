@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "worker/problem.h"
+#include "worker/replica.h"
+
+namespace shoal {
+
+// Throws now if rank 0 could not write its checkpoints or its report later.
+void RequireWritableOutputs(const TrainOptions& options);
+
+// Writes PREFIX-symbol.json and PREFIX-EPOCH.params.
+void SaveCheckpoint(const std::string& prefix, int64_t epoch, const Problem& problem,
+                    Replica& replica);
+
+}  // namespace shoal

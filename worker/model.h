@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <shoal/graph/symbol.h>
+
+namespace shoal {
+
+// Errors name the file.
+Symbol LoadSymbol(const std::filesystem::path& path);
+
+// The arguments that loss heads take as labels.
+std::set<std::string> ListLabels(const Symbol& symbol);
+
+// A symbol, and how batches are fed to it.
+class Model {
+ public:
+  // Samples go to the argument "data", or else to the first. Images of shape (H, W) gain a channel
+  // axis if the symbol needs one. Throws if the symbol cannot take such samples.
+  Model(Symbol symbol, Shape sample_shape);
+  // Takes tokens of shape (rows, length), for any length up to `max_length`, with as many labels.
+  static Model OfSequences(Symbol symbol, int64_t max_length);
+
+  const Symbol& symbol() const { return symbol_; }
+  const std::string& data_name() const { return data_name_; }
+  const std::set<std::string>& label_names() const { return label_names_; }
+  // All other arguments, front layer first.
+  const std::vector<std::string>& weight_names() const { return weight_names_; }
+  // 0 unless the samples are sequences.
+  int64_t max_length() const { return max_length_; }
+
+  // Of the data and the labels. `length` is that of sequences, if they are not the longest.
+  ShapeMap InputShapes(int64_t rows, int64_t length = 0) const;
+  std::vector<Shape> OutputShapes(int64_t rows) const;
+
+ private:
+  Shape DataShape(int64_t rows) const;
+  void FitSampleShape();
+
+  Symbol symbol_;
+  Shape sample_shape_;
+  int64_t max_length_ = 0;
+  std::string data_name_;
+  std::set<std::string> label_names_;
+  std::vector<std::string> weight_names_;
+};
+
+// Returns the symbol if all its outputs are SoftmaxOutput, and adds that to a lone other output.
+Symbol WithLossHead(const Symbol& symbol, const Attributes& settings = {});
+
+// Of a model with loss heads. Throws unless each gives one distribution for each sample, or
+// for each position of a sequence.
+int64_t CountClasses(const Model& model);
+
+// Pairs the results of inference with their names.
+template <class T>
+std::map<std::string, T> ByName(const std::vector<std::string>& names,
+                                const std::vector<T>& values) {
+  std::map<std::string, T> named;
+  for (size_t i = 0; i < names.size(); ++i) named.emplace(names[i], values[i]);
+  return named;
+}
+
+}  // namespace shoal

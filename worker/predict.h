@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "worker/devices.h"
+#include "worker/split_flags.h"
+
+namespace shoal {
+
+// The flags of `shoal predict`, by their names.
+struct PredictOptions {
+  std::string symbol;
+  std::string params;
+  std::string data;    // A .npy file with one sample in each row of its first axis, or text.
+  std::string output;  // A folder, which is made if it is missing.
+  int64_t batch_size = 64;
+  DeviceOptions devices;
+  SplitFlags split;
+};
+
+// Writes OUTPUT/<output name>.npy for each output. Throws UsageError for a wrong call, and Error
+// otherwise.
+void Predict(const PredictOptions& options);
+
+}  // namespace shoal

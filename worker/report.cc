@@ -1,0 +1,56 @@
+#include "worker/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include <fstream>
+#include <string>
+
+#include "data/atomic_file.h"
+
+namespace shoal {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kReportVersion = 1;
+
+// getrusage would also count the peak of whichever program forked this one.
+Json PeakMemoryBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    int64_t kibibytes = 0;
+    if (word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void WriteReport(const std::filesystem::path& path, const Report& report) {
+  const std::optional<Score>& validation = report.validation;
+  const bool ranked = report.top_k > 0;
+  const Json json = {
+      {"version", kReportVersion},
+      {"num_workers", report.num_workers},
+      {"global_batch_size", report.global_batch_size},
+      {"epochs", report.epochs},
+      {"steps", report.steps},
+      {"samples_per_second", report.samples_per_second},
+      {"predicted_step_seconds",
+       report.predicted_step_seconds ? Json(*report.predicted_step_seconds) : Json()},
+      {"train_loss", report.train.loss()},
+      {"train_accuracy", report.train.accuracy()},
+      {"train_samples", report.train.samples},
+      {"val_loss", validation ? Json(validation->loss()) : Json()},
+      {"val_accuracy", validation ? Json(validation->accuracy()) : Json()},
+      {"val_samples", validation ? validation->samples : 0},
+      {"train_top_k_accuracy", ranked ? Json(report.train.top_k_accuracy()) : Json()},
+      {"val_top_k_accuracy", ranked && validation ? Json(validation->top_k_accuracy()) : Json()},
+      {"restarts", report.restarts},
+      {"peak_memory_bytes", PeakMemoryBytes()},
+      {"peak_gpu_memory_bytes", report.peak_gpu_memory_bytes},
+  };
+  WriteTextFile(path, json.dump(2) + "\n");
+}
+
+}  // namespace shoal

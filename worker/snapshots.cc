@@ -1,0 +1,41 @@
+#include <shoal/engine/error.h>
+#include <shoal/worker/snapshots.h>
+
+#include "worker/snapshot_keeper.h"
+
+namespace shoal {
+
+Snapshots::Snapshots(KVStore& store, WorkerArrays arrays, const SnapshotOptions& options) {
+  auto* base = dynamic_cast<StoreBase*>(&store);
+  Require(base != nullptr, "Snapshots: the store is not one that KVStore::Create has made");
+  Require(!base->specs().empty(), "Snapshots: the store has no keys; call Init first");
+  SnapshotOptions full = options;
+  for (const protocol::KeySpec& key : base->specs()) {
+    full.identity[StrCat("the key '", key.name, "'")] = StrCat(key.dtype, " ", key.shape);
+  }
+  for (auto& [name, copies] : arrays) {
+    std::erase_if(copies, [](const NDArray& copy) { return copy.is_null(); });
+    for (const NDArray& copy : copies) {
+      full.identity[StrCat("the array '", name, "'")] = StrCat(copy.dtype(), " ", copy.shape());
+    }
+  }
+  if (const auto optimizer = base->optimizer_spec())
+    full.identity["the optimizer"] = optimizer->name;
+  keeper_ = std::make_unique<SnapshotKeeper>(full, Party::Of(store));
+  keeper_->Start(*base, std::move(arrays), base->engine());
+}
+
+Snapshots::~Snapshots() = default;
+
+int64_t Snapshots::step() const { return keeper_->step(); }
+
+void Snapshots::FinishStep() {
+  if (keeper_->FinishStep()) keeper_->Take();
+}
+
+void Snapshots::Close() {
+  keeper_->Take();
+  keeper_->Close();
+}
+
+}  // namespace shoal

@@ -1,0 +1,84 @@
+#include <utility>
+
+#include "data/text_dataset.h"
+#include "graph/node.h"
+#include "ops/builtin_property.h"
+#include "ops/softmax_output.h"
+#include "worker/problem.h"
+#include "worker/text_networks.h"
+#include "worker/usage_error.h"
+#include "worker/weights.h"
+
+namespace shoal {
+namespace {
+
+TextCut Override(TextCut cut, const TextOptions& flags) {
+  return {flags.seq_len.value_or(cut.seq_len), flags.num_buckets.value_or(cut.num_buckets)};
+}
+
+// Weights keep the vocabulary that they were trained with.
+Vocabulary VocabularyOf(const TrainOptions& options, const TextFile& train,
+                        const std::optional<TextFile>& validation) {
+  if (!options.params.empty()) return LoadVocabulary(options.params);
+  std::vector<int32_t> characters = train.alphabet();
+  if (validation) {
+    characters.insert(characters.end(), validation->alphabet().begin(),
+                      validation->alphabet().end());
+  }
+  return Vocabulary(std::move(characters));
+}
+
+// Otherwise the padding at the end of a sequence would be learned.
+void RequireHeadsToIgnorePadding(const Symbol& symbol) {
+  for (const Symbol::Entry& head : symbol.entries()) {
+    const SoftmaxOutputParams& params =
+        dynamic_cast<const BuiltinProperty<SoftmaxOutputParams>&>(*head.node->op).params();
+    Require(params.use_ignore && params.ignore_label == kPaddingLabel, "SoftmaxOutput '",
+            head.node->name,
+            "' would train on padding; for text it needs use_ignore, with ignore_label -1");
+  }
+}
+
+TextCut CutForSymbol(const TrainOptions& options, const Symbol& symbol) {
+  const std::optional<TextCut> saved = TextCutOf(symbol);
+  RequireUsage(saved || options.text.seq_len, "--symbol with --data-train needs --label-train for ",
+               "samples in a .npy file, or --seq-len for text");
+  return Override(saved.value_or(TextCut()), options.text);
+}
+
+}  // namespace
+
+TextSizes SizesOf(const TextNetwork& network, const TextOptions& flags) {
+  const TextSizes& usual = network.usual_sizes;
+  return {.num_layers = flags.num_layers.value_or(usual.num_layers),
+          .num_hidden = flags.num_hidden.value_or(usual.num_hidden),
+          .num_embed = flags.num_embed.value_or(usual.num_embed),
+          .num_heads = flags.num_heads.value_or(usual.num_heads),
+          .dropout = flags.dropout.value_or(usual.dropout),
+          .cut = Override(usual.cut, flags)};
+}
+
+Problem OpenTextProblem(const TrainOptions& options) {
+  const TextNetwork* network = FindTextNetwork(options.network);
+  Symbol symbol = network != nullptr
+                      ? Symbol()
+                      : WithLossHead(LoadSymbol(options.symbol), SequenceLossSettings());
+  const TextCut cut =
+      network != nullptr ? SizesOf(*network, options.text).cut : CutForSymbol(options, symbol);
+
+  const TextFile train(options.data_train);
+  std::optional<TextFile> validation;
+  if (!options.data_val.empty()) validation.emplace(options.data_val);
+  Vocabulary vocabulary = VocabularyOf(options, train, validation);
+  TrainingData data = validation ? TrainingData{OpenTextDataset(train, vocabulary, cut),
+                                                OpenTextDataset(*validation, vocabulary, cut)}
+                                 : HoldOutLastTenth(train, vocabulary, cut);
+
+  if (network != nullptr)
+    symbol = network->build(SizesOf(*network, options.text), vocabulary.size());
+  RequireHeadsToIgnorePadding(symbol);
+  return {Model::OfSequences(std::move(symbol), cut.seq_len), std::move(data),
+          std::move(vocabulary)};
+}
+
+}  // namespace shoal

@@ -1,0 +1,111 @@
+#include "worker/train.h"
+
+#include <glog/logging.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "engine/storage.h"
+#include "kvstore/backends.h"
+#include "kvstore/origin.h"
+#include "kvstore/store_types.h"
+#include "net/job.h"
+#include "worker/checkpoints.h"
+#include "worker/planning.h"
+#include "worker/trainer.h"
+
+namespace shoal {
+namespace {
+
+std::unique_ptr<Engine> MakeEngine(int cpus) {
+  return Engine::Create({.cpu_threads = std::max(1, CpuThreadsOfRank() / cpus)});
+}
+
+GroupOptions GroupOf(const TrainOptions& options, bool is_only_worker) {
+  GroupOptions group{.contexts = ContextsOf(options.devices, options.cpus),
+                     .bind = BindOptionsOf(options.devices),
+                     .micro_batches = options.micro_batches};
+  group.bind.recompute = options.recompute;
+  if (group.bind.ctx.is_gpu()) {
+    // A lone GPU has no traffic to overlap, so each pass is one graph.
+    const bool alone = is_only_worker && group.contexts.size() == 1;
+    group.bind.bucket_bytes = alone ? std::numeric_limits<int64_t>::max() : kGpuBucketBytes / 2;
+  }
+  return group;
+}
+
+void Finish(const TrainOptions& options, Report report, const std::vector<Context>& devices,
+            KVStore& store) {
+  for (const Context device : devices) {
+    if (!device.is_gpu()) continue;
+    report.peak_gpu_memory_bytes =
+        std::max(report.peak_gpu_memory_bytes, GetPoolStats(device).peak_bytes);
+  }
+  report.restarts = static_cast<int>(JobConfig::GenerationFromEnvironment());
+  if (store.rank() == 0 && !options.report.empty()) WriteReport(options.report, report);
+  store.Close();
+}
+
+void TrainWhole(const TrainOptions& options, const Problem& problem) {
+  const std::unique_ptr<Engine> engine = MakeEngine(options.cpus);
+  // It goes before the engine does, and so fails the tasks that still wait for a peer.
+  const std::unique_ptr<KVStore> store = KVStore::Create(options.kv_store, StoreOptionsOf(options));
+  LOG_IF(WARNING, store->num_workers() == 1 && Origin::FromEnvironment().num_workers > 1)
+      << "with --kv-store " << options.kv_store << " each worker trains a model of its own";
+  if (store->rank() == 0) RequireWritableOutputs(options);
+
+  GroupOptions group = GroupOf(options, store->num_workers() == 1);
+  Resumption resumption(options, problem, Party::Of(*store));
+  const Team team{*store, resumption, 1, PlaceNear(Context::Cpu(), group.contexts.front())};
+  group.rows = team.ShardingOf(*problem.data.train).WorkerPart(0).size();
+  const auto replica = MakeWholeReplica(problem.model, group, options.top_k, *engine);
+  Finish(options, Trainer(options, problem, *engine, team, *replica).Run(), group.contexts, *store);
+}
+
+void TrainSplit(const TrainOptions& options, const Problem& problem) {
+  PlaceWishes wishes = PlaceWishes::Of(options.split);
+  const std::unique_ptr<Engine> engine = MakeEngine(std::max(options.cpus, wishes.CountCpus()));
+  Mesh mesh(CanonicalStoreType(options.kv_store) == "nccl");
+  if (mesh.rank() == 0) RequireWritableOutputs(options);
+
+  const GroupOptions group = GroupOf(options, /*is_only_worker=*/false);
+  const auto sum = [&mesh](const std::vector<double>& own) { return mesh.Call({.numbers = own}); };
+  Resumption resumption(options, problem, {mesh.rank(), mesh.num_workers(), sum});
+  resumption.RecallLayout(wishes);
+  const Sharding steps{problem.data.train->size(), resumption.global_batch_size()};
+  const SplitTask task{
+      .model = problem.model,
+      .wishes = wishes,
+      .global_rows = steps.GlobalBatch(0).size(),
+      .micro_batches = options.micro_batches,
+      .optimizer = OptimizerOf(options, RunLengthOf(options, steps.steps_per_epoch()), 1),
+      .devices = group.contexts,
+      .bind = group.bind,
+      .engine = *engine};
+  const SplitPlan plan = PlanSplit(task, mesh, options.split.save_plan);
+  if (options.split.dry_run) return mesh.Close();
+  resumption.KeepLayout(plan.layout);
+
+  std::vector<Context> devices;
+  for (const auto& [name, place] : plan.layout.PlacesAround(mesh.rank())) {
+    if (place.rank == mesh.rank() && place.ctx.is_gpu()) devices.push_back(place.ctx);
+  }
+  const std::unique_ptr<KVStore> store = MakeStageStore(mesh, plan.layout.replica_size);
+  const Team team{*store, resumption, plan.layout.replica_size,
+                  devices.empty() ? Context::Cpu() : Context::Pinned(devices[0].id)};
+  const auto replica =
+      MakeSplitReplica(problem.model, group, options.top_k, *engine, plan.layout, mesh);
+  Report report = Trainer(options, problem, *engine, team, *replica).Run();
+  report.predicted_step_seconds = plan.step_seconds;
+  Finish(options, report, devices, *store);
+}
+
+}  // namespace
+
+void Train(const TrainOptions& options) {
+  CheckTrainOptions(options);
+  RequireGpus(options.devices);
+  (options.split.given() ? TrainSplit : TrainWhole)(options, OpenProblem(options));
+}
+
+}  // namespace shoal

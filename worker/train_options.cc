@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "data/dataset.h"
+#include "kvstore/store_types.h"
+#include "worker/flags.h"
+#include "worker/networks.h"
+#include "worker/problem.h"
+#include "worker/recipe.h"
+#include "worker/train.h"
+#include "worker/usage_error.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kMaxCpuContexts = 1024;
+constexpr int kMaxMicroBatches = 4096;
+constexpr int64_t kMaxLayers = 1024;
+constexpr int64_t kMaxUnits = int64_t{1} << 20;
+
+void CheckModel(const TrainOptions& options) {
+  RequireUsage(options.network.empty() != options.symbol.empty(),
+               "give one of --network and --symbol, such as --network lenet");
+  if (!options.network.empty() && !TrainsOnText(options)) FindNetwork(options.network);
+  if (options.num_classes) RequireInRange("--num-classes", *options.num_classes, 1, kMaxClasses);
+}
+
+void CheckText(const TrainOptions& options) {
+  RequireUsage(options.dataset.empty() && !options.data_train.empty(), "--network ",
+               options.network, " trains on a text file: give --data-train, and no --dataset");
+  const auto refuse = [](std::string_view flag, bool given) {
+    RequireUsage(!given, flag, " is not for text, which is its own labels and decides its shapes");
+  };
+  refuse("--label-train", !options.label_train.empty());
+  refuse("--label-val", !options.label_val.empty());
+  refuse("--image-shape", !options.image_shape.empty());
+  refuse("--num-classes", options.num_classes.has_value());
+  refuse("--num-examples", options.num_examples.has_value());
+  refuse("--data-dir", !options.data_dir.empty());
+}
+
+void CheckSamples(const TrainOptions& options) {
+  RequireUsage(options.dataset.empty() != options.data_train.empty(),
+               "give one of --dataset and --data-train, such as --dataset fashion-mnist");
+  if (!options.dataset.empty()) {
+    RequireOneOf("--dataset", options.dataset, {"fashion-mnist", "synthetic"});
+    RequireUsage(options.data_val.empty(), "--data-val goes with --data-train, not --dataset");
+  }
+  RequireUsage(options.data_train.empty() == options.label_train.empty(),
+               "--data-train and --label-train go together: one .npy file holds the samples, and "
+               "the other their classes; for text, use --network lstm or gpt");
+  RequireUsage(options.data_val.empty() == options.label_val.empty(),
+               "--data-val and --label-val go together");
+  RequireUsage(options.data_dir.empty() || options.dataset == "fashion-mnist",
+               "--data-dir is only for --dataset fashion-mnist");
+  if (options.num_examples) {
+    RequireUsage(options.dataset == "synthetic", "--num-examples is only for --dataset synthetic");
+    RequireInRange("--num-examples", *options.num_examples, 1, kMaxSamples);
+  }
+  if (options.image_shape.empty()) {
+    RequireUsage(options.symbol.empty() || options.dataset != "synthetic",
+                 "--symbol with --dataset synthetic needs --image-shape, such as 3,224,224");
+  } else {
+    ParseShapeFlag("--image-shape", options.image_shape);
+  }
+}
+
+void CheckTextSizes(const TrainOptions& options) {
+  const TextOptions& flags = options.text;
+  const TextNetwork* network = FindTextNetwork(options.network);
+  const TextSizes usual = network != nullptr ? network->usual_sizes : TextSizes();
+  const auto check = [](std::string_view flag, std::optional<int64_t> value, int64_t most,
+                        bool applies, std::string_view purpose) {
+    if (!value) return;
+    RequireUsage(applies, flag, " is only for ", purpose);
+    RequireInRange(flag, *value, 1, most);
+  };
+  constexpr std::string_view kBoth = "--network lstm or gpt";
+  check("--num-layers", flags.num_layers, kMaxLayers, network != nullptr, kBoth);
+  check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr, kBoth);
+  check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0, "--network lstm");
+  check("--num-heads", flags.num_heads, kMaxUnits, usual.num_heads > 0, "--network gpt");
+  check("--seq-len", flags.seq_len, kMaxSeqLen, TrainsOnText(options), "text");
+  check("--num-buckets", flags.num_buckets, kMaxSeqLen, TrainsOnText(options), "text");
+  RequireUsage(!flags.dropout || network != nullptr, "--dropout is only for ", kBoth);
+  if (network == nullptr) return;
+  const TextSizes sizes = SizesOf(*network, flags);
+  RequireUsage(sizes.dropout >= 0 && sizes.dropout < 1, "--dropout is ", sizes.dropout,
+               "; expected at least 0 and less than 1");
+  RequireUsage(sizes.num_heads == 0 || sizes.num_hidden % sizes.num_heads == 0, "--num-hidden is ",
+               sizes.num_hidden, "; expected a multiple of --num-heads, which is ",
+               sizes.num_heads);
+}
+
+void CheckCounts(const TrainOptions& options) {
+  RequireInRange("--batch-size", BatchSizeOf(options), 1, kMaxSamples);
+  if (options.num_epochs) RequireInRange("--num-epochs", *options.num_epochs, 1, kMaxSteps);
+  if (options.max_steps) RequireInRange("--max-steps", *options.max_steps, 1, kMaxSteps);
+  RequireInRange("--disp-batches", options.disp_batches, 1, kMaxSteps);
+  RequireInRange("--untimed-steps", options.untimed_steps, 0, kMaxSteps);
+  RequireInRange("--top-k", options.top_k, 0, kMaxClasses);
+}
+
+void CheckSnapshots(const SnapshotOptions& flags) {
+  RequireUsage(!flags.folder.empty() || (!flags.every_steps && !flags.every_seconds),
+               flags.every_steps ? "--snapshot-steps" : "--snapshot-seconds",
+               " needs --snapshot-dir");
+  RequireInRange("--snapshot-steps", flags.every_steps.value_or(1), 1, kMaxSteps);
+  RequireUsage(flags.every_seconds.value_or(1) > 0, "--snapshot-seconds is ",
+               flags.every_seconds.value_or(1), "; expected more than 0");
+}
+
+void CheckStore(const TrainOptions& options) {
+  const std::string type = CanonicalStoreType(options.kv_store);
+  RequireOneOf("--kv-store", type, ListStoreTypes());
+  try {
+    CheckStoreOptions(type, StoreOptionsOf(options));
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+void CheckSplit(const TrainOptions& options) {
+  RequireInRange("--micro-batches", options.micro_batches, 1, kMaxMicroBatches);
+  RequireUsage(BindOptionsOf(options.devices).compute_type != DType::kFloat16,
+               "--dtype fp16 keeps its loss scale on one device; with places, use bf16");
+  RequireUsage(!IsAsynchronous(CanonicalStoreType(options.kv_store)) && !options.staleness &&
+                   options.compression.empty(),
+               "the stages of a placed model sum their gradients exactly and in step, without "
+               "servers; leave out dist_async, --staleness and --compression");
+}
+
+void CheckPlacement(const TrainOptions& options) {
+  const int64_t batch_size = BatchSizeOf(options);
+  RequireInRange("--cpus", options.cpus, 1, kMaxCpuContexts);
+  CheckSplitFlags(options.split);
+  if (options.split.given()) return CheckSplit(options);
+  RequireUsage(options.cpus <= batch_size, "--cpus is ", options.cpus, ", but --batch-size is ",
+               batch_size, "; each context needs a sample");
+  BindOptionsOf(options.devices);
+  const int64_t gpus = std::ssize(ParseGpus(options.devices));
+  RequireUsage(gpus == 0 || options.cpus == 1, "give --cpus or --gpus, not both");
+  RequireUsage(gpus <= batch_size, "--gpus lists ", gpus, ", but --batch-size is ", batch_size,
+               "; each GPU needs a sample");
+  RequireUsage(gpus > 0 || CanonicalStoreType(options.kv_store) != "nccl",
+               "--kv-store nccl needs --gpus; on the CPU, use mpi or dist_sync");
+  const int64_t share = batch_size / std::max<int64_t>(gpus, options.cpus);
+  RequireUsage(1 <= options.micro_batches && options.micro_batches <= share, "--micro-batches is ",
+               options.micro_batches, "; expected 1 to ", share,
+               ", a device's share of --batch-size");
+}
+
+}  // namespace
+
+bool TrainsOnText(const TrainOptions& options) {
+  if (!options.network.empty()) return FindTextNetwork(options.network) != nullptr;
+  return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty();
+}
+
+StoreOptions StoreOptionsOf(const TrainOptions& options) {
+  return {.staleness = options.staleness,
+          .compression = options.compression,
+          .num_gpus = static_cast<int>(ParseGpus(options.devices).size())};
+}
+
+void CheckTrainOptions(const TrainOptions& options) {
+  CheckModel(options);
+  TrainsOnText(options) ? CheckText(options) : CheckSamples(options);
+  CheckTextSizes(options);
+  CheckCounts(options);
+  CheckOptimizerOptions(options);
+  CheckPlacement(options);
+  CheckStore(options);
+  CheckSnapshots(options.snapshots);
+  RequireUsage(!options.model_prefix.ends_with('/'), "--model-prefix is '", options.model_prefix,
+               "'; expected the start of a file's name, such as ", options.model_prefix, "model");
+}
+
+}  // namespace shoal
