@@ -1,0 +1,1 @@
+shoal_test(data shoal_data ZLIB::ZLIB)

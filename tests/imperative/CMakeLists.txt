@@ -1,0 +1,1 @@
+shoal_test(imperative shoal_test_cases)

@@ -1,0 +1,1 @@
+shoal_test(kvstore shoal_kvstore shoal_scheduler shoal_server)

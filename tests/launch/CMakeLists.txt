@@ -1,0 +1,2 @@
+shoal_test(launch shoal_test_process nlohmann_json::nlohmann_json)
+add_dependencies(launch_test shoal example_resumable)

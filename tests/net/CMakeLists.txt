@@ -1,0 +1,1 @@
+shoal_test(net shoal_net PkgConfig::zmq)

@@ -1,0 +1,2 @@
+shoal_test(parity shoal_test_process nlohmann_json::nlohmann_json)
+target_compile_definitions(parity_test PRIVATE SHOAL_PARITY_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
