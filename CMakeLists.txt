@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(Shoal VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SHOAL_TESTS "Build the tests, examples and benchmarks" ON)
+option(SHOAL_CUDA "Build for NVIDIA GPUs too" OFF)
+option(SHOAL_WERROR "Treat warnings as errors" OFF)
+set(SHOAL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+if(SHOAL_CUDA)
+  include(cmake/Cuda.cmake)
+endif()
+include(cmake/Room.cmake)
+
+foreach(room engine ops graph net scheduler server kvstore data worker launch)
+  add_subdirectory(${room})
+endforeach()
+
+if(SHOAL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
