@@ -4,6 +4,9 @@
 #include <numeric>
 #include <utility>
 
+#include "data/parallel_for.h"
+#include "engine/cpu_threads.h"
+
 namespace shoal {
 namespace {
 
@@ -25,6 +28,11 @@ std::vector<uint32_t> ShuffleBatches(const std::vector<uint32_t>& order, int64_t
     next = std::copy_n(order.begin() + batch * batch_size, batch_size, next);
   }
   return shuffled;
+}
+
+int CountReaders(const Dataset& dataset, const Batch& batch) {
+  if (dataset.reader_threads() > 0) return dataset.reader_threads();
+  return batch.data.size() >= kLeastParallelValues ? CpuThreads() : 1;
 }
 
 NDArray FirstRows(const NDArray& flat, int64_t rows, int64_t columns) {
@@ -50,6 +58,7 @@ BatchLoader::BatchLoader(std::shared_ptr<const Dataset> dataset, const Sharding&
 }
 
 void BatchLoader::Shuffle(uint64_t seed, int64_t epoch) {
+  epoch_ = epoch;
   std::vector<uint32_t> order = ShuffledOrder(dataset_->size(), seed, epoch);
   if (dataset_->has_sequences()) {
     SortByBucket(*dataset_, order);
@@ -80,17 +89,17 @@ Batch BatchLoader::Load(int64_t step_in_epoch) {
               .first_sample = part.begin,
               .length = length};
   const auto fill = [batch, row_values, row_labels, dataset = dataset_, order = order_,
-                     first = global.begin + part.begin](const RunContext&) {
+                     epoch = epoch_, first = global.begin + part.begin](const RunContext&) {
     auto* values = batch.data.data<float>();
     auto* labels = batch.labels.data<float>();
-#pragma omp parallel for if (batch.data.size() >= kLeastParallelValues)
-    for (int64_t row = 0; row < batch.rows(); ++row) {
+    ForEachInParallel(batch.rows(), CountReaders(*dataset, batch), [&](int64_t row) {
       const int64_t index = order != nullptr ? (*order)[first + row] : first + row;
-      dataset->Read(index, std::span(values + row * row_values, row_values),
-                    std::span(labels + row * row_labels, row_labels));
-    }
+      dataset->ReadInEpoch(epoch, index, std::span(values + row * row_values, row_values),
+                           std::span(labels + row * row_labels, row_labels));
+    });
   };
-  // The copy lane has one thread. Beside GPUs, the CPU has nothing else to compute.
+  // The copy lane overlaps with training, but has only the threads that the data set asks for.
+  // Beside GPUs, the CPU has nothing else to compute.
   const Lane lane = slot.data.ctx().type == DeviceType::kPinned ? Lane::kCompute : Lane::kCopy;
   slot.data.engine().Push({.writes = {slot.data.var(), slot.labels.var()}, .lane = lane}, fill);
   return batch;

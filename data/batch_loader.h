@@ -52,6 +52,7 @@ class BatchLoader {
   std::shared_ptr<const Dataset> dataset_;
   Sharding sharding_;
   std::shared_ptr<const std::vector<uint32_t>> order_;  // Null for the stored order.
+  int64_t epoch_ = 0;
   std::array<Batch, 2> ring_;
   size_t num_loaded_ = 0;
 };

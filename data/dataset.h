@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include <shoal/engine/shape.h>
 
@@ -30,6 +31,19 @@ class Dataset {
   virtual void Read(int64_t index, std::span<float> values, std::span<float> labels) const = 0;
   // Throws, naming the first row whose label is not a whole number in [0, num_classes).
   virtual void RequireLabelsBelow(int64_t num_classes) const = 0;
+
+  // What the labels imply, or 0 if it cannot tell.
+  virtual int64_t CountClasses() const { return 0; }
+
+  // Samples that are augmented differ from epoch to epoch.
+  virtual void ReadInEpoch(int64_t /*epoch*/, int64_t index, std::span<float> values,
+                           std::span<float> labels) const {
+    Read(index, values, labels);
+  }
+  // The threads that fill a batch, if samples are dear to read, and otherwise 0.
+  virtual int reader_threads() const { return 0; }
+  // The samples that have proved corrupt so far, and that the user has allowed to be.
+  virtual std::vector<int64_t> ListSkipped() const { return {}; }
 
   virtual bool has_sequences() const { return false; }
   // The labels of a sample, without and with the padding that takes it to its bucket's length.
