@@ -13,7 +13,7 @@ if(SHOAL_CUDA)
 endif()
 include(cmake/Room.cmake)
 
-foreach(room engine ops graph net scheduler server kvstore data worker launch)
+foreach(room engine ops graph net scheduler server kvstore data worker launch bindings)
   add_subdirectory(${room})
 endforeach()
 
