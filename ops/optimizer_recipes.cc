@@ -99,7 +99,17 @@ struct MomentSettings : CommonSettings {
 };
 
 struct AdamSettings : MomentSettings {
-  void Complete() { recipe.rule = AdamRule{Transform(), MakeMoments()}; }
+  bool bias_correction = true;
+
+  void Describe(Settings& settings) {
+    MomentSettings::Describe(settings);
+    settings.Optional("bias_correction", bias_correction, "Makes up for means that start at 0.");
+  }
+
+  void Complete() {
+    recipe.rule = AdamRule{Transform(), MakeMoments()};
+    if (!bias_correction) recipe.beta1 = recipe.beta2 = 0;
+  }
 };
 
 struct AdamWSettings : MomentSettings {

@@ -76,6 +76,15 @@ TEST(Optimizer, AdamFollowsItsFormula) {
              });
 }
 
+TEST(Optimizer, AdamCanLeaveOutItsBiasCorrection) {
+  ExpectRule({"adam", {{"bias_correction", "false"}}},
+             [](int /*t*/, double g, double /*w*/, double& m, double& v) {
+               m = 0.9 * m + 0.1 * g;
+               v = 0.999 * v + 0.001 * g * g;
+               return -0.002 * m / (std::sqrt(v) + 1e-8);
+             });
+}
+
 TEST(Optimizer, BadSpecsNameTheCause) {
   EXPECT_THAT([] { Optimizer::Create({"adm", {}}); }, FailsWith("did you mean 'adam'"));
   EXPECT_THAT(
