@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include <shoal/engine/dtype.h>
 #include <shoal/engine/error.h>
@@ -29,16 +30,19 @@ template <class... Parts>
 // Reads a file's fields in order and never past its end. `what` names a field in errors.
 class ByteReader {
  public:
-  explicit ByteReader(const MappedFile& file) : file_(file) {}
+  explicit ByteReader(const MappedFile& file) : ByteReader(file.path(), file.bytes()) {}
+  // `path` only names the bytes in errors.
+  ByteReader(std::filesystem::path path, std::span<const std::byte> bytes)
+      : path_(std::move(path)), bytes_(bytes) {}
 
   std::span<const std::byte> Take(uint64_t bytes, std::string_view what) {
     field_offset_ = offset_;
     if (bytes > remaining()) {
-      Reject("expected ", bytes, " bytes for ", what, ", but the file ends at byte ",
-             file_.bytes().size(), "; it is cut off or corrupt");
+      Reject("expected ", bytes, " bytes for ", what, ", but the file ends at byte ", bytes_.size(),
+             "; it is cut off or corrupt");
     }
     offset_ += bytes;
-    return file_.bytes().subspan(field_offset_, bytes);
+    return bytes_.subspan(field_offset_, bytes);
   }
 
   std::string_view TakeText(uint64_t bytes, std::string_view what) {
@@ -57,12 +61,16 @@ class ByteReader {
     return value;
   }
 
-  uint64_t remaining() const { return file_.bytes().size() - offset_; }
+  uint64_t remaining() const { return bytes_.size() - offset_; }
 
   // Throws about the field that was read last.
   template <class... Parts>
   [[noreturn]] void Reject(const Parts&... parts) const {
-    FailAtByte(file_.path(), field_offset_, parts...);
+    RejectAt(field_offset_, parts...);
+  }
+  template <class... Parts>
+  [[noreturn]] void RejectAt(int64_t offset, const Parts&... parts) const {
+    FailAtByte(path_, offset, parts...);
   }
 
   // Blames that field for an Error of `interpret`.
@@ -76,7 +84,8 @@ class ByteReader {
   }
 
  private:
-  const MappedFile& file_;
+  std::filesystem::path path_;
+  std::span<const std::byte> bytes_;
   uint64_t offset_ = 0;
   uint64_t field_offset_ = 0;
 };

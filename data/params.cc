@@ -1,137 +1,83 @@
-#include <algorithm>
+#include <cstring>
 
 #include <shoal/data/params.h>
 
 #include "data/atomic_file.h"
 #include "data/byte_reader.h"
+#include "data/convert.h"
 #include "data/params_file.h"
 
 namespace shoal {
 namespace {
 
-constexpr uint64_t kListMagic = 0x112;
-constexpr uint32_t kMagicV1 = 0xF993FAC8;
-constexpr uint32_t kMagicV2 = 0xF993FAC9;
-constexpr uint32_t kMagicV3 = 0xF993FACA;  // NumPy's meaning of shapes.
-constexpr int32_t kDenseStorage = 0;
+// Its header is a JSON object, after a length of 8 bytes. A .params file has 0 there.
+bool IsSafetensors(std::span<const std::byte> bytes) {
+  return bytes.size() > sizeof(uint64_t) && bytes[sizeof(uint64_t)] == std::byte{'{'};
+}
 
-template <class Extent>
-std::vector<int64_t> ReadExtents(ByteReader& reader, int64_t ndim) {
-  if (ndim < 0 || ndim > kMaxFileAxes) {
-    reader.Reject("an array has ", ndim, " axes; expected 0 to ", kMaxFileAxes);
+std::vector<NamedArray> LoadAll(const std::vector<StoredArray>& stored, Engine& engine) {
+  std::vector<NamedArray> arrays;
+  for (const StoredArray& source : stored) {
+    NDArray& array = arrays.emplace_back(NamedArray{source.name}).array;
+    if (source.shape.ndim() == 0) continue;
+    array = NDArray(source.shape, Context::Cpu(), source.dtype, engine);
+    source.Read(source.dtype, array.bytes());
   }
-  std::vector<int64_t> dims(ndim);
-  for (int64_t& dim : dims) dim = reader.Read<Extent>("an extent");
-  return dims;
-}
-
-void RequireDense(ByteReader& reader) {
-  const auto storage = reader.Read<int32_t>("a storage type");
-  if (storage != kDenseStorage) {
-    reader.Reject("an array has storage type ", storage,
-                  "; only dense arrays (0) can be read, so save it with tostype('default')");
-  }
-}
-
-// Reads an array's header up to the end of its shape. A null array has no dimensions.
-Shape ReadShape(ByteReader& reader) {
-  const auto magic = reader.Read<uint32_t>("an array's header");
-  if (magic != kMagicV1 && magic != kMagicV2 && magic != kMagicV3) {
-    return Shape(ReadExtents<uint32_t>(reader, magic));
-  }
-  if (magic != kMagicV1) RequireDense(reader);
-  const auto ndim = reader.Read<int32_t>("a number of axes");
-  if (magic != kMagicV3) return Shape(ReadExtents<int64_t>(reader, ndim));
-  if (ndim == -1) return {};
-  if (ndim == 0) return {1};
-  std::vector<int64_t> dims = ReadExtents<int64_t>(reader, ndim);
-  const bool unknown = std::find(dims.begin(), dims.end(), -1) != dims.end();
-  return unknown ? Shape() : Shape(std::move(dims));
-}
-
-StoredArray ReadArray(ByteReader& reader) {
-  const Shape shape = ReadShape(reader);
-  if (shape.ndim() == 0) return {};
-  reader.Take(2 * sizeof(int32_t), "a context");
-  const auto code = reader.Read<int32_t>("an element type");
-  const DType dtype = reader.Checked([code] { return DTypeFromCode(code); });
-  return {.shape = shape, .dtype = dtype, .elements = reader.TakeElements(shape, dtype)};
-}
-
-void ReadNames(ByteReader& reader, std::vector<StoredArray>& arrays) {
-  const auto count = reader.Read<uint64_t>("the number of names");
-  if (count == 0) return;
-  if (count != arrays.size()) reader.Reject(count, " names for ", arrays.size(), " arrays");
-  for (StoredArray& entry : arrays) {
-    entry.name = reader.TakeText(reader.Read<uint64_t>("a name's length"), "a name");
-  }
-}
-
-void WriteArray(AtomicFile& file, const NDArray& array) {
-  file.WriteNumber(kMagicV2);
-  file.WriteNumber(kDenseStorage);
-  file.WriteNumber<int32_t>(array.shape().ndim());
-  if (array.is_null()) return;
-  for (const int64_t dim : array.shape().dims()) file.WriteNumber(dim);
-  // Always cpu(0), so that the file loads on a machine without the device.
-  file.WriteNumber(static_cast<int32_t>(DeviceType::kCpu));
-  file.WriteNumber<int32_t>(0);
-  file.WriteNumber(static_cast<int32_t>(array.dtype()));
-  file.WriteElements(array);
+  return arrays;
 }
 
 }  // namespace
 
+void StoredArray::Read(DType type, std::byte* target) const {
+  if (!run_starts) return ConvertElements(dtype, elements.data(), type, target, shape.size());
+  if (shape.size() > 0) std::memset(target, 0, shape.size() * SizeOf(type));
+  if (run_starts->empty()) return;
+  const int64_t run_bytes = std::ssize(elements) / std::ssize(*run_starts);
+  const std::byte* run = elements.data();
+  for (const int64_t start : *run_starts) {
+    ConvertElements(dtype, run, type, target + start * SizeOf(type), run_bytes / SizeOf(dtype));
+    run += run_bytes;
+  }
+}
+
 std::vector<StoredArray> ListStoredArrays(const MappedFile& file) {
-  ByteReader reader(file);
-  if (reader.Read<uint64_t>("the file's header") != kListMagic) {
-    reader.Reject("this is not an MXNet .params file, which starts with the number 0x112");
-  }
-  reader.Take(sizeof(uint64_t), "the file's header");
-  const auto count = reader.Read<uint64_t>("the number of arrays");
-  if (count > reader.remaining() / sizeof(uint32_t)) {
-    reader.Reject(count, " arrays cannot fit in the remaining ", reader.remaining(),
-                  " bytes; the file is cut off or corrupt");
-  }
-  std::vector<StoredArray> arrays;
-  while (arrays.size() < count) arrays.push_back(ReadArray(reader));
-  ReadNames(reader, arrays);
-  return arrays;
+  return ListStoredArrays(file.path(), file.bytes());
 }
 
-std::vector<NamedArray> LoadParams(const std::filesystem::path& path, Engine& engine) {
-  const MappedFile file(path);
-  std::vector<NamedArray> arrays;
-  for (const StoredArray& stored : ListStoredArrays(file)) {
-    NDArray& array = arrays.emplace_back(NamedArray{stored.name}).array;
-    if (stored.shape.ndim() == 0) continue;
-    array = NDArray(stored.shape, Context::Cpu(), stored.dtype, engine);
-    std::ranges::copy(stored.elements, array.bytes());
-  }
-  return arrays;
+std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
+                                          std::span<const std::byte> bytes) {
+  ByteReader reader(path, bytes);
+  return IsSafetensors(bytes) ? ReadSafetensors(reader) : ReadMxnetArrays(reader);
 }
 
-void WriteParams(const std::filesystem::path& path, const std::vector<std::string>& names,
-                 const std::function<NDArray(size_t)>& fetch) {
+void WriteArrays(const std::filesystem::path& path, ParamsFormat format,
+                 const std::vector<ArrayInfo>& arrays, const ElementWriter& write_elements) {
   AtomicFile file(path);
-  file.WriteNumber(kListMagic);
-  file.WriteNumber<uint64_t>(0);
-  file.WriteNumber<uint64_t>(names.size());
-  for (size_t i = 0; i < names.size(); ++i) WriteArray(file, fetch(i));
-  const bool named = std::ranges::count(names, "") < std::ssize(names);
-  file.WriteNumber<uint64_t>(named ? names.size() : 0);
-  for (size_t i = 0; named && i < names.size(); ++i) {
-    file.WriteNumber<uint64_t>(names[i].size());
-    file.WriteText(names[i]);
+  if (format == ParamsFormat::kParams) {
+    WriteMxnetArrays(file, arrays, write_elements);
+  } else {
+    file.WriteText(FormatSafetensorsHeader(arrays));
+    for (size_t index = 0; index < arrays.size(); ++index) write_elements(index, file);
   }
   file.Commit();
 }
 
+std::vector<NamedArray> LoadParams(const std::filesystem::path& path, Engine& engine) {
+  const MappedFile file(path);
+  return LoadAll(ListStoredArrays(file), engine);
+}
+
+std::vector<NamedArray> ParseParams(std::span<const std::byte> bytes, Engine& engine) {
+  return LoadAll(ListStoredArrays("the buffer", bytes), engine);
+}
+
 void SaveParams(const std::filesystem::path& path, const std::vector<NamedArray>& arrays) {
-  std::vector<std::string> names;
-  names.reserve(arrays.size());
-  for (const NamedArray& entry : arrays) names.push_back(entry.name);
-  WriteParams(path, names, [&arrays](size_t index) { return arrays[index].array; });
+  std::vector<ArrayInfo> infos;
+  infos.reserve(arrays.size());
+  for (const auto& [name, array] : arrays) infos.push_back({name, array.shape(), array.dtype()});
+  WriteArrays(path, ParamsFormat::kParams, infos, [&arrays](size_t index, AtomicFile& file) {
+    file.WriteElements(arrays[index].array);
+  });
 }
 
 }  // namespace shoal

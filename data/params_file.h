@@ -1,29 +1,62 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <shoal/engine/ndarray.h>
+#include <shoal/engine/dtype.h>
+#include <shoal/engine/shape.h>
 
-#include "data/mapped_file.h"
-
-// LoadParams and SaveParams, for a process that has no room for all the arrays.
+// Files of weights in either format, one array at a time, for a process that has no room for all.
 namespace shoal {
 
-struct StoredArray {
+class AtomicFile;
+class ByteReader;
+class MappedFile;
+
+enum class ParamsFormat { kParams, kSafetensors };
+
+// The largest real models have a few thousand.
+constexpr int64_t kMaxFileArrays = int64_t{1} << 20;
+
+struct ArrayInfo {
+  int64_t size_bytes() const { return shape.size() * SizeOf(dtype); }
+
   std::string name;
   Shape shape;  // Without axes for a null array.
   DType dtype = DType::kFloat32;
-  std::span<const std::byte> elements;  // In the file, and not aligned.
 };
 
-std::vector<StoredArray> ListStoredArrays(const MappedFile& file);
+struct StoredArray : ArrayInfo {
+  // Writes all the elements of the shape to `target`, as `type`.
+  void Read(DType type, std::byte* target) const;
 
-// Asks `fetch` for one array after another, and drops each before the next.
-void WriteParams(const std::filesystem::path& path, const std::vector<std::string>& names,
-                 const std::function<NDArray(size_t)>& fetch);
+  std::span<const std::byte> elements;  // In the file, and not aligned.
+  // A sparse array's elements are runs of one length, which start at these places among zeros.
+  std::optional<std::vector<int64_t>> run_starts;
+};
+
+// Tells the format by the first bytes, checks the whole file, and allocates no array. The results
+// point into the file. `path` only names the bytes in errors.
+std::vector<StoredArray> ListStoredArrays(const MappedFile& file);
+std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
+                                          std::span<const std::byte> bytes);
+
+// Calls `write_elements` for each array that is not null, in order. On failure `path` is left as it
+// was.
+using ElementWriter = std::function<void(size_t index, AtomicFile& file)>;
+void WriteArrays(const std::filesystem::path& path, ParamsFormat format,
+                 const std::vector<ArrayInfo>& arrays, const ElementWriter& write_elements);
+
+// The parts of those for each format.
+std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader);
+void WriteMxnetArrays(AtomicFile& file, const std::vector<ArrayInfo>& arrays,
+                      const ElementWriter& write_elements);
+std::vector<StoredArray> ReadSafetensors(ByteReader& reader);
+std::string FormatSafetensorsHeader(const std::vector<ArrayInfo>& arrays);
 
 }  // namespace shoal

@@ -3,20 +3,17 @@
 #include "graph/passes.h"
 #include "ops/activation.h"
 #include "ops/batch_norm.h"
-#include "ops/builtin_property.h"
 #include "ops/elementwise_add.h"
 #include "ops/fully_connected.h"
+#include "ops/params_of.h"
 #include "ops/pooling.h"
 
 namespace shoal {
 namespace {
 
-// The settings of `op` if it is of their kind, and otherwise null.
 template <class Params>
 const Params* ParamsOf(const Graph::Op* op) {
-  if (op == nullptr) return nullptr;
-  const auto* property = dynamic_cast<const BuiltinProperty<Params>*>(op->property.get());
-  return property == nullptr ? nullptr : &property->params();
+  return op == nullptr ? nullptr : shoal::ParamsOf<Params>(op->property.get());
 }
 
 bool IsRelu(const Graph::Op* op) {

@@ -11,6 +11,9 @@
 namespace shoal {
 namespace {
 
+// As in NumPy 2. Every value has a copy of its shape, so one long tuple could fill the memory.
+constexpr int kMaxAxes = 64;
+
 // Spreads what is known of each value, in both directions. An operator is asked again only when
 // one of its operands has changed.
 template <class Fact>
@@ -116,6 +119,8 @@ void SeedInferred(const Graph& graph, Field TensorSpec::*field, Propagation<Fact
 }
 
 void MergeShape(const std::string& name, Shape& known, const Shape& learned) {
+  Require(learned.ndim() <= kMaxAxes, "'", name, "' has ", learned.ndim(),
+          " axes, which is past the limit of ", kMaxAxes);
   learned.size();  // Throws for a negative extent, or too many elements.
   AssignShape(name, known, learned);
 }
@@ -151,7 +156,7 @@ std::optional<DType> ParseTypeTag(const std::string& text) {
 
 }  // namespace
 
-void InferShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback) {
+bool InferSomeShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback) {
   Propagation<Shape> shapes(graph, &OperatorProperty::InferShape, MergeShape);
   Seed(graph, known, "__shape__", ParseShapeTag, shapes);
   SeedInferred(graph, &TensorSpec::shape, shapes);
@@ -162,14 +167,22 @@ void InferShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback) 
     shapes.Learn(index, FillUnknown(shapes[index], fallback.at(value.name)));
     shapes.Settle();
   }
+  bool complete = true;
   for (int index = 0; index < std::ssize(graph.values); ++index) {
-    Graph::Value& value = graph.values[index];
-    if (!shapes[index].known()) {
-      Fail("cannot infer the shape of '", value.name, "'",
-           shapes[index].ndim() > 0 ? StrCat(" beyond ", shapes[index]) : "",
-           "; give the shapes of all inputs, with no extent 0");
-    }
-    value.spec.shape = shapes[index];
+    graph.values[index].spec.shape = shapes[index];
+    complete = complete && shapes[index].known();
+  }
+  return complete;
+}
+
+void InferShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback) {
+  if (InferSomeShapes(graph, known, fallback)) return;
+  for (const Graph::Value& value : graph.values) {
+    const Shape& shape = value.spec.shape;
+    if (shape.known()) continue;
+    Fail("cannot infer the shape of '", value.name, "'",
+         shape.ndim() > 0 ? StrCat(" beyond ", shape) : "",
+         "; give the shapes of all inputs, with no extent 0");
   }
 }
 

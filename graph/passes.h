@@ -16,6 +16,8 @@ namespace shoal {
 // for the extents of variables that nothing else decides.
 void InferShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback = {});
 void InferTypes(Graph& graph, const TypeMap& known);
+// Where `known` does not suffice, returns false, and leaves what it has found.
+bool InferSomeShapes(Graph& graph, const ShapeMap& known, const ShapeMap& fallback = {});
 
 using ContextMap = std::map<std::string, Context>;
 

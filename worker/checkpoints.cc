@@ -28,8 +28,8 @@ void SaveCheckpoint(const std::string& prefix, int64_t epoch, const Problem& pro
                     Replica& replica) {
   const std::string path = ParamsPath(prefix, epoch);
   const auto fetch = [&replica](const std::string& name) { return replica.FetchWeight(name); };
-  SaveWeights(problem.model, path, fetch, problem.vocabulary);
-  WriteTextFile(SymbolPath(prefix), problem.model.symbol().ToJson());
+  SaveWeights(problem.model, path, ParamsFormat::kParams, fetch, problem.vocabulary);
+  WriteTextFile(SymbolPath(prefix), problem.model.saved_symbol().ToJson());
   LOG(INFO) << "saved " << path;
 }
 

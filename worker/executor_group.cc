@@ -86,6 +86,7 @@ Executor& ExecutorGroup::Bind(Device& device, const Key& key) {
   if (bound != device.executors.end()) return bound->second;
   const BindInputs inputs{.shapes = model_.InputShapes(key.rows, key.length),
                           .request = key.request,
+                          .frozen = model_.tuning().frozen_weights,
                           .engine = &engine_,
                           .share_inputs = true};
   BindOptions options = options_.bind;

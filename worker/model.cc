@@ -6,14 +6,21 @@
 #include <shoal/engine/error.h>
 
 #include "data/mapped_file.h"
+#include "graph/node.h"
+#include "graph/rewrite.h"
 
 namespace shoal {
 namespace {
 
-std::vector<LayerInfo> ListLossHeads(const Symbol& symbol) {
-  std::vector<LayerInfo> layers = symbol.ListLayers();
-  std::erase_if(layers, [](const LayerInfo& layer) { return layer.op != "SoftmaxOutput"; });
-  return layers;
+// Its last input is the label.
+bool IsLossHead(const Node& node) {
+  if (node.is_variable()) return false;
+  const std::string type = node.op->TypeString();
+  return type == "SoftmaxOutput" || type.ends_with("RegressionOutput");
+}
+
+bool IsSoftmaxHead(const Symbol::Entry& output) {
+  return IsLossHead(*output.node) && output.node->op->TypeString() == "SoftmaxOutput";
 }
 
 Shape Prepend(int64_t extent, const Shape& shape) {
@@ -27,25 +34,36 @@ Shape Prepend(int64_t extent, const Shape& shape) {
 Symbol LoadSymbol(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
-    return Symbol::FromJson(file.text());
+    return InFloat32(Symbol::FromJson(file.text()));
   } catch (const Error& error) {
     Fail(path, ": ", error.what());
   }
 }
 
 std::set<std::string> ListLabels(const Symbol& symbol) {
-  std::set<std::string> inputs;
-  for (const LayerInfo& head : ListLossHeads(symbol)) inputs.insert(head.inputs.back());
   std::set<std::string> labels;
-  for (const std::string& name : symbol.ListArguments()) {
-    if (inputs.contains(name)) labels.insert(name);
+  for (const std::shared_ptr<const Node>& node : SortNodes(symbol.entries())) {
+    if (!IsLossHead(*node)) continue;
+    // They may pass through operators of one input, such as Reshape.
+    const Node* label = node->inputs.back().node.get();
+    while (label->inputs.size() == 1) label = label->inputs.front().node.get();
+    if (label->is_variable() && label->name != "data") labels.insert(label->name);
   }
   return labels;
 }
 
-Model::Model(Symbol symbol, Shape sample_shape)
+Symbol WithPlainLabels(const Symbol& symbol) {
+  int count = 0;
+  return RewriteNodes(symbol, [&count](const Node& /*original*/, Node& copy) {
+    if (IsLossHead(copy)) copy.inputs.back() = {MakeVariable(StrCat("label ", count++), {})};
+  });
+}
+
+Model::Model(Symbol symbol, Shape sample_shape, int64_t usual_rows)
     : symbol_(std::move(symbol)),
+      saved_symbol_(symbol_),
       sample_shape_(std::move(sample_shape)),
+      usual_rows_(usual_rows),
       label_names_(ListLabels(symbol_)),
       weight_names_(symbol_.ListArguments()) {
   std::erase_if(weight_names_, [this](const auto& name) { return label_names_.contains(name); });
@@ -63,10 +81,15 @@ Model Model::OfSequences(Symbol symbol, int64_t max_length) {
   return model;
 }
 
+void Model::Tune(Tuning tuning, Symbol running) {
+  tuning_ = std::move(tuning);
+  symbol_ = std::move(running);
+}
+
 void Model::FitSampleShape() {
   const auto objection = [this]() -> std::string {
     try {
-      OutputShapes(1);
+      OutputShapes(usual_rows_);
       return "";
     } catch (const Error& error) {
       return StrCat("the network cannot take samples of shape ", sample_shape_, ": ", error.what());
@@ -92,18 +115,22 @@ std::vector<Shape> Model::OutputShapes(int64_t rows) const {
   return symbol_.InferShape({{data_name_, DataShape(rows)}}).outputs;
 }
 
+std::vector<std::string> ListWeights(const Model& model) {
+  std::vector<std::string> names = model.weight_names();
+  for (std::string& name : model.symbol().ListAuxiliaryStates()) names.push_back(std::move(name));
+  return names;
+}
+
 Symbol WithLossHead(const Symbol& symbol, const Attributes& settings) {
-  std::set<std::string> losses;
-  for (const LayerInfo& head : ListLossHeads(symbol)) losses.insert(head.outputs.front());
-  const std::vector<std::string> outputs = symbol.ListOutputs();
-  if (outputs.size() == 1 && !losses.contains(outputs.front())) {
+  const std::vector<Symbol::Entry>& outputs = symbol.entries();
+  if (outputs.size() == 1 && !IsLossHead(*outputs.front().node)) {
     return Symbol::Apply("SoftmaxOutput", "softmax", {symbol}, settings);
   }
-  for (const std::string& output : outputs) {
-    Require(losses.contains(output), "the network has ", outputs.size(), " outputs, and '", output,
-            "' is no SoftmaxOutput; training needs one output, or only SoftmaxOutput heads");
-  }
-  return symbol;
+  const auto other = std::ranges::find_if_not(outputs, IsSoftmaxHead);
+  if (other == outputs.end()) return symbol;
+  Fail("the network's output '", other->node->OutputName(other->index),
+       "' is no SoftmaxOutput; training needs one output of scores, or only SoftmaxOutput heads. "
+       "--layer-before-fullc gives a network a new head");
 }
 
 int64_t CountClasses(const Model& model) {

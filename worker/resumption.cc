@@ -9,6 +9,7 @@
 #include "engine/text.h"
 #include "net/variables.h"
 #include "worker/recipe.h"
+#include "worker/weights.h"
 
 namespace shoal {
 namespace {
@@ -39,7 +40,12 @@ Texts IdentityOf(const TrainOptions& options, const Problem& problem) {
                     {"--seed", StrCat(options.seed)},
                     {"a batch of one", StrCat(model.InputShapes(1).at(model.data_name()))},
                     {"the number of training samples", StrCat(problem.data.train->size())}};
-  DescribeOperators(model.symbol(), identity);
+  // No snapshot holds these, so a resumed job must read the same ones again.
+  if (!model.tuning().frozen_weights.empty() || !model.tuning().frozen_states.empty()) {
+    identity["the checksum of what --freeze takes from --params"] =
+        StrCat(ChecksumOfFrozen(model, options.params));
+  }
+  DescribeOperators(model.saved_symbol(), identity);
   return identity;
 }
 

@@ -19,14 +19,14 @@ class SplitReplica final : public Replica {
         engine_(engine),
         channel_(channel),
         ranks_{channel.rank() - channel.rank() % layout.replica_size, 0},
-        executor_(model.symbol(), {.shapes = model.InputShapes(1), .engine = &engine},
+        executor_(model.symbol(),
+                  {.shapes = model.InputShapes(1),
+                   .frozen = model.tuning().frozen_weights,
+                   .engine = &engine},
                   {layout.PlacesAround(channel.rank()), &channel, options.bind}),
         scorer_(executor_.PlaceOf(model.symbol().ListOutputs().front()).rank) {
     ranks_.end = ranks_.begin + layout.replica_size;
-    const ShapeMap inputs = model.InputShapes(1);
-    const Symbol& symbol = model.symbol();
-    shapes_ = ByName(symbol.ListArguments(), symbol.InferShape(inputs).arguments);
-    shapes_.merge(ByName(symbol.ListAuxiliaryStates(), symbol.InferShape(inputs).aux_states));
+    for (const ArrayInfo& weight : DescribeWeights(model)) weights_[weight.name] = weight;
   }
 
   std::vector<BindArrays> arrays() const override { return {ArraysOf(executor_)}; }
@@ -44,7 +44,8 @@ class SplitReplica final : public Replica {
   NDArray FetchWeight(const std::string& name) override {
     const Place place = executor_.PlaceOf(name);
     if (place.rank == channel_.rank()) return Own(name);
-    NDArray array(shapes_.at(name), Context::Cpu(), DType::kFloat32, engine_);
+    const ArrayInfo& weight = weights_.at(name);
+    NDArray array(weight.shape, Context::Cpu(), weight.dtype, engine_);
     channel_.Send(MakeCue(), {place.rank});
     channel_.Receive(array, place);
     return array;
@@ -122,8 +123,8 @@ class SplitReplica final : public Replica {
   Channel& channel_;
   Range ranks_;  // Of this replica's workers.
   SplitExecutor executor_;
-  int scorer_;       // The one that computes the first output.
-  ShapeMap shapes_;  // Of all variables.
+  int scorer_;  // The one that computes the first output.
+  std::map<std::string, ArrayInfo> weights_;
   std::map<std::pair<int64_t, int64_t>, ShapeMap> input_shapes_;  // By rows and length.
 };
 

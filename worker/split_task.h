@@ -51,9 +51,10 @@ struct GroupedModel {
  private:
   GroupedModel(const SplitTask& task, const Graph& graph)
       : groups(graph),
-        partition(
-            graph, groups, CountTo(groups.names.size()),
-            {.shapes = task.model.InputShapes(task.RowsOf(1, 1)), .request = task.request()}) {}
+        partition(graph, groups, CountTo(groups.names.size()),
+                  {.shapes = task.model.InputShapes(task.RowsOf(1, 1)),
+                   .request = task.request(),
+                   .frozen = task.model.tuning().frozen_weights}) {}
 
   static std::vector<int> CountTo(size_t count) {
     std::vector<int> numbers(count);

@@ -13,6 +13,7 @@
 #include "worker/checkpoints.h"
 #include "worker/planning.h"
 #include "worker/trainer.h"
+#include "worker/weights.h"
 
 namespace shoal {
 namespace {
@@ -105,7 +106,9 @@ void TrainSplit(const TrainOptions& options, const Problem& problem) {
 void Train(const TrainOptions& options) {
   CheckTrainOptions(options);
   RequireGpus(options.devices);
-  (options.split.given() ? TrainSplit : TrainWhole)(options, OpenProblem(options));
+  const Problem problem = OpenProblem(options);
+  if (!options.params.empty()) RequireWeightsToFit(problem.model, options.params);
+  (options.split.given() ? TrainSplit : TrainWhole)(options, problem);
 }
 
 }  // namespace shoal

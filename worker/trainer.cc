@@ -58,7 +58,7 @@ WeightSync StartWeights(const TrainOptions& options, const Model& model, const R
   if (options.params.empty()) {
     InitializeWeights(model, options.seed, copies.front());
   } else {
-    LoadWeights(model, options.params, copies.front());
+    LoadWeights(model, options.params, copies.front(), options.seed);
   }
   return {model, copies, team.replicas(), optimizer, team.store};
 }
@@ -151,6 +151,7 @@ OptimizerSpec Trainer::AgreeOnOptimizer() {
        {"--seed", options_.seed},
        {"whether to save a split model", team_.replica_size > 1 && !options_.model_prefix.empty()},
        {"--seq-len", problem_.model.max_length()},
+       {"the checksum of the frozen weights", ChecksumOfFrozen(problem_.model, options_.params)},
        {"the number of steps", length_.steps},
        {"the number of training tokens", CountLabels(*train)},
        {"the hash of the vocabulary", HashOfVocabulary(problem_)},
@@ -175,6 +176,9 @@ Report Trainer::Run() {
                 .top_k = options_.top_k};
   LOG_IF(INFO, leads) << "training on " << DescribeData(problem_) << " for " << length_.steps
                       << " steps, with a global batch of " << report.global_batch_size;
+  LOG_IF(INFO, leads && !problem_.model.tuning().frozen_weights.empty())
+      << problem_.model.tuning().frozen_weights.size() << " of "
+      << problem_.model.weight_names().size() << " weights are frozen";
   Progress progress({.num_epochs = num_epochs,
                      .num_steps = length_.steps,
                      .steps_per_line = options_.disp_batches,

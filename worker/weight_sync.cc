@@ -6,6 +6,7 @@
 
 #include "engine/text.h"
 #include "kvstore/store_types.h"
+#include "worker/weights.h"
 
 namespace shoal {
 namespace {
@@ -36,6 +37,13 @@ KeyInit WeightKey(const std::string& name, const NDArray& value, const Attribute
           .compress = value.size() >= kCompressFromElements};
 }
 
+// For what never changes, and so stays out of the store.
+void CopyToOtherDevices(const std::string& name, const std::vector<BindArrays>& copies) {
+  for (size_t device = 1; device < copies.size(); ++device) {
+    FindWeight(copies.front(), name).CopyTo(FindWeight(copies[device], name));
+  }
+}
+
 }  // namespace
 
 WeightSync::WeightSync(const Model& model, const std::vector<BindArrays>& copies, int replicas,
@@ -45,6 +53,10 @@ WeightSync::WeightSync(const Model& model, const std::vector<BindArrays>& copies
   std::vector<KeyInit> keys;
   for (const std::string& name : model.weight_names()) {
     if (!copies.front().arguments.contains(name)) continue;
+    if (!copies.front().gradients.contains(name)) {
+      CopyToOtherDevices(name, copies);
+      continue;
+    }
     KeyArrays weight{.key = name, .priority = -static_cast<int>(weights_.size())};
     for (const BindArrays& copy : copies) {
       weight.values.push_back(copy.gradients.at(name));
@@ -55,6 +67,10 @@ WeightSync::WeightSync(const Model& model, const std::vector<BindArrays>& copies
   }
   for (const std::string& name : model.symbol().ListAuxiliaryStates()) {
     if (!copies.front().aux_states.contains(name)) continue;
+    if (model.tuning().frozen_states.contains(name)) {
+      CopyToOtherDevices(name, copies);
+      continue;
+    }
     KeyArrays state{.key = name};
     for (const BindArrays& copy : copies) state.values.push_back(copy.aux_states.at(name));
     state.outputs = state.values;

@@ -14,7 +14,8 @@ namespace shoal {
 class WeightSync {
  public:
   // Blocks for the other workers. `copies` has the weights of each of this worker's devices, which
-  // are those of one of `replicas`. All get the first replica's values.
+  // are those of one of `replicas`. All get the first replica's values, except that frozen
+  // ones are this worker's first device's.
   WeightSync(const Model& model, const std::vector<BindArrays>& copies, int replicas,
              const OptimizerSpec& optimizer, KVStore& store);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <glog/logging.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +10,10 @@
 
 #include <shoal/engine/error.h>
 
-#include "data/convert.h"
-#include "data/params_file.h"
+#include "data/atomic_file.h"
+#include "data/mapped_file.h"
 #include "worker/initializer.h"
+#include "worker/printable.h"
 
 namespace shoal {
 namespace {
@@ -22,14 +24,30 @@ constexpr const char* kVocabularyName = "text:vocabulary";
 
 using StoredMap = std::map<std::string, StoredArray>;
 
-void Assign(const NDArray& target, DType dtype, const std::byte* values) {
-  if (dtype == target.dtype()) {
-    target.CopyFromBytes(std::span(values, target.size_bytes()));
-    return;
+// Blocks.
+void Assign(const NDArray& target, const StoredArray& source) {
+  if (source.dtype == target.dtype() && !source.run_starts) {
+    return target.CopyFromBytes(source.elements);
   }
   std::vector<std::byte> converted(target.size_bytes());
-  ConvertElements(dtype, values, target.dtype(), converted.data(), target.size());
+  source.Read(target.dtype(), converted.data());
   target.CopyFromBytes(converted);
+}
+
+// Each weight draws from a stream of its own, so it does not matter which are chosen.
+template <class Predicate>
+void InitializeSome(const Model& model, uint64_t seed, const BindArrays& arrays,
+                    const Predicate& is_chosen) {
+  std::map<std::string, Attributes> attributes = model.symbol().ListVariableAttributes();
+  RandomStream stream{.seed = seed, .purpose = RandomPurpose::kInitializer};
+  for (const std::string& name : ListWeights(model)) {
+    if (const NDArray array = FindWeight(arrays, name); !array.is_null() && is_chosen(name)) {
+      const std::vector<float> values =
+          InitialValues(name, array.shape(), attributes[name]["__init__"], stream);
+      Assign(array, {{.shape = array.shape()}, std::as_bytes(std::span(values))});
+    }
+    ++stream.subject;
+  }
 }
 
 std::string JoinSome(const std::vector<std::string>& items) {
@@ -50,22 +68,50 @@ StoredMap ListByVariable(const MappedFile& file) {
   return arrays;
 }
 
-void RequireMatch(const Model& model, const StoredMap& stored, const BindArrays& arrays,
-                  const std::filesystem::path& path) {
+// Gluon's save_parameters names an array by the attributes that lead to it, as PyTorch does.
+void RefuseAttributePaths(const Model& model, const StoredMap& stored,
+                          const std::filesystem::path& path) {
+  const std::vector<std::string> wanted = ListWeights(model);
+  if (wanted.empty() || stored.empty()) return;
+  if (std::ranges::any_of(wanted, [&](const auto& name) { return stored.contains(name); })) return;
+  const std::string& example = stored.begin()->first;
+  Require(example.find('.') == std::string::npos && !stored.contains("weight"), path,
+          " has names such as '", example, "', where the network has '", wanted.front(),
+          "'. Gluon's save_parameters writes such names, which are in no graph; load the file into "
+          "its block, and save that with export()");
+}
+
+void RequireMatch(const Model& model, const StoredMap& stored, const std::filesystem::path& path) {
+  RefuseAttributePaths(model, stored, path);
   std::vector<std::string> faults;
-  for (const std::string& name : ListWeights(model)) {
+  for (const auto& [name, shape, dtype] : DescribeWeights(model)) {
+    if (model.tuning().new_weights.contains(name)) continue;
     const auto entry = stored.find(name);
-    const NDArray array = FindWeight(arrays, name);
     if (entry == stored.end()) {
       faults.push_back(StrCat("'", name, "' is missing"));
-    } else if (!array.is_null() && entry->second.shape != array.shape()) {
+    } else if (entry->second.shape != shape) {
       faults.push_back(
-          StrCat("'", name, "' has shape ", entry->second.shape, " instead of ", array.shape()));
+          StrCat("'", name, "' has shape ", entry->second.shape, " instead of ", shape));
     }
   }
   if (!faults.empty()) {
     Fail(path, " does not fit the network with this shape of data: ", JoinSome(faults));
   }
+}
+
+// Waits for the array.
+bool IsFinite(const NDArray& array) {
+  if (array.dtype() != DType::kFloat32) return true;
+  array.WaitToRead();
+  return std::ranges::all_of(std::span(array.data<float>(), array.size()),
+                             [](float x) { return std::isfinite(x); });
+}
+
+NDArray OnHost(const NDArray& array) {
+  if (!array.ctx().is_gpu()) return array;
+  NDArray copy(array.shape(), Context::Cpu(), array.dtype(), array.engine());
+  array.CopyTo(copy);
+  return copy;
 }
 
 }  // namespace
@@ -77,66 +123,101 @@ NDArray FindWeight(const BindArrays& arrays, const std::string& name) {
   return {};
 }
 
-std::vector<std::string> ListWeights(const Model& model) {
-  std::vector<std::string> names = model.weight_names();
-  for (std::string& name : model.symbol().ListAuxiliaryStates()) names.push_back(std::move(name));
-  return names;
+std::vector<ArrayInfo> DescribeWeights(const Model& model) {
+  const Symbol& symbol = model.symbol();
+  const Inferred<Shape> shapes = symbol.InferShape(model.InputShapes(model.usual_rows()));
+  const Inferred<DType> types = symbol.InferType({});
+  const std::vector<std::string> arguments = symbol.ListArguments();
+  const ShapeMap argument_shapes = ByName(arguments, shapes.arguments);
+  const TypeMap argument_types = ByName(arguments, types.arguments);
+  const std::vector<std::string> states = symbol.ListAuxiliaryStates();
+  std::vector<ArrayInfo> weights;
+  weights.reserve(model.weight_names().size() + states.size());
+  for (const std::string& name : model.weight_names()) {
+    weights.push_back({name, argument_shapes.at(name), argument_types.at(name)});
+  }
+  for (size_t i = 0; i < states.size(); ++i) {
+    weights.push_back({states[i], shapes.aux_states[i], types.aux_states[i]});
+  }
+  return weights;
 }
 
 void InitializeWeights(const Model& model, uint64_t seed, const BindArrays& arrays) {
-  std::map<std::string, Attributes> attributes = model.symbol().ListVariableAttributes();
-  RandomStream stream{.seed = seed, .purpose = RandomPurpose::kInitializer};
-  for (const std::string& name : ListWeights(model)) {
-    if (const NDArray array = FindWeight(arrays, name); !array.is_null()) {
-      const std::vector<float> values =
-          InitialValues(name, array.shape(), attributes[name]["__init__"], stream);
-      Assign(array, DType::kFloat32, std::as_bytes(std::span(values)).data());
-    }
-    ++stream.subject;
-  }
+  InitializeSome(model, seed, arrays, [](const std::string& /*name*/) { return true; });
 }
 
-void LoadWeights(const Model& model, const std::filesystem::path& path, const BindArrays& arrays) {
+void LoadWeights(const Model& model, const std::filesystem::path& path, const BindArrays& arrays,
+                 uint64_t seed) {
   const MappedFile file(path);
   StoredMap stored = ListByVariable(file);
   stored.erase(kVocabularyName);
-  RequireMatch(model, stored, arrays, path);
+  RequireMatch(model, stored, path);
+  const std::set<std::string>& new_weights = model.tuning().new_weights;
+  InitializeSome(model, seed, arrays, [&](const auto& name) { return new_weights.contains(name); });
   for (const std::string& name : ListWeights(model)) {
-    const StoredArray source = stored.extract(name).mapped();
-    const NDArray array = FindWeight(arrays, name);
-    if (!array.is_null()) Assign(array, source.dtype, source.elements.data());
+    if (new_weights.contains(name)) continue;
+    const StoredArray source = std::move(stored.extract(name).mapped());
+    try {
+      if (const NDArray array = FindWeight(arrays, name); !array.is_null()) Assign(array, source);
+    } catch (const Error& error) {
+      Fail(path, ", '", name, "': ", error.what());
+    }
   }
+  // A network that was cut leaves its old head behind.
+  if (stored.empty() || !new_weights.empty()) return;
   std::vector<std::string> unused;
-  for (const auto& entry : stored) unused.push_back(StrCat("'", entry.first, "'"));
-  LOG_IF(WARNING, !unused.empty()) << path << ": the network has no use for " << JoinSome(unused);
+  for (const auto& entry : stored) unused.push_back(StrCat("'", Printable(entry.first), "'"));
+  LOG(WARNING) << path << ": the network has no use for " << JoinSome(unused);
 }
 
-void SaveWeights(const Model& model, const std::filesystem::path& path, const FetchWeight& fetch,
-                 const std::optional<Vocabulary>& vocabulary) {
-  const std::vector<std::string> weights = ListWeights(model);
-  std::vector<std::string> names;
-  names.reserve(weights.size() + 1);
-  for (const std::string& name : weights) {
-    names.push_back((names.size() < model.weight_names().size() ? "arg:" : "aux:") + name);
+void RequireWeightsToFit(const Model& model, const std::filesystem::path& path) {
+  const MappedFile file(path);
+  RequireMatch(model, ListByVariable(file), path);
+}
+
+ShapeMap ListStoredShapes(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  ShapeMap shapes;
+  for (const auto& [name, array] : ListByVariable(file)) shapes[name] = array.shape;
+  return shapes;
+}
+
+uint32_t ChecksumOfFrozen(const Model& model, const std::filesystem::path& path) {
+  std::set<std::string> names = model.tuning().frozen_weights;
+  names.insert(model.tuning().frozen_states.begin(), model.tuning().frozen_states.end());
+  std::optional<MappedFile> file;
+  StoredMap stored;
+  if (!path.empty() && !names.empty()) stored = ListByVariable(file.emplace(path));
+  uLong sum = 0;
+  const auto add = [&sum](std::span<const std::byte> bytes) {
+    if (!bytes.empty())
+      sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  };
+  for (const std::string& name : names) {
+    add(std::as_bytes(std::span(name)));
+    add(stored[name].elements);
   }
-  if (vocabulary) names.emplace_back(kVocabularyName);
-  const std::unique_ptr<Engine> engine = Engine::Create({.serial = true});
-  WriteParams(path, names, [&](size_t index) {
-    if (index == weights.size()) {
-      NDArray array({vocabulary->size()}, Context::Cpu(), DType::kInt32, *engine);
-      array.CopyFrom(vocabulary->code_points());
-      return array;
-    }
-    NDArray array = fetch(weights[index]);
-    if (array.ctx().is_gpu()) {
-      const NDArray on_host(array.shape(), Context::Cpu(), array.dtype(), array.engine());
-      std::exchange(array, on_host).CopyTo(on_host);
-    }
-    array.WaitToRead();
-    const std::span values(array.data<float>(), array.size());
-    Require(std::ranges::all_of(values, [](float x) { return std::isfinite(x); }), "'",
-            weights[index], "' is no longer finite, so ", path, " was not written; lower --lr");
-    return array;
+  return static_cast<uint32_t>(sum);
+}
+
+void SaveWeights(const Model& model, const std::filesystem::path& path, ParamsFormat format,
+                 const FetchWeight& fetch, const std::optional<Vocabulary>& vocabulary) {
+  const std::vector<std::string> names = ListWeights(model);
+  std::vector<ArrayInfo> arrays = DescribeWeights(model);
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    arrays[i].name.insert(0, i < model.weight_names().size() ? "arg:" : "aux:");
+  }
+  std::span<const std::byte> code_points;
+  if (vocabulary) {
+    arrays.push_back({kVocabularyName, {vocabulary->size()}, DType::kInt32});
+    code_points = std::as_bytes(std::span(vocabulary->code_points()));
+  }
+  WriteArrays(path, format, arrays, [&](size_t index, AtomicFile& file) {
+    if (index == names.size()) return file.Write(code_points);
+    const NDArray array = OnHost(fetch(names[index]));
+    Require(IsFinite(array), "'", names[index], "' is no longer finite, so ", path,
+            " was not written; lower --lr");
+    file.WriteElements(array);
   });
 }
 
@@ -147,7 +228,8 @@ Vocabulary LoadVocabulary(const std::filesystem::path& path) {
           "', so its weights were not trained on text");
   try {
     const StoredArray& array = stored.at(kVocabularyName);
-    Require(array.dtype == DType::kInt32, "it holds ", array.dtype, "; expected int32");
+    Require(array.dtype == DType::kInt32 && !array.run_starts, "it holds ", array.dtype,
+            "; expected dense int32");
     std::vector<int32_t> code_points(array.elements.size() / sizeof(int32_t));
     std::ranges::copy(array.elements, std::as_writable_bytes(std::span(code_points)).begin());
     return Vocabulary::FromCodePoints(code_points);

@@ -8,6 +8,7 @@
 
 #include <shoal/graph/executor.h>
 
+#include "data/params_file.h"
 #include "data/text_file.h"
 #include "worker/model.h"
 
@@ -21,23 +22,30 @@ BindArrays ArraysOf(const Bound& executor) {
 
 // A weight or an auxiliary state. Null if another worker holds it.
 NDArray FindWeight(const BindArrays& arrays, const std::string& name);
-// The weights and then the auxiliary states, as a checkpoint has them.
-std::vector<std::string> ListWeights(const Model& model);
+// Each of ListWeights, with its shape and type.
+std::vector<ArrayInfo> DescribeWeights(const Model& model);
 
 // These set the weights and auxiliary states of `model` that are among `arrays`, and block until
-// they are done.
-
+// they are done. The second takes from the file all but the model's new weights.
 void InitializeWeights(const Model& model, uint64_t seed, const BindArrays& arrays);
+void LoadWeights(const Model& model, const std::filesystem::path& path, const BindArrays& arrays,
+                 uint64_t seed = 0);
 
-// Takes names with or without "arg:" and "aux:", and any element type. Throws, naming them, if
-// arrays are missing or have another shape.
-void LoadWeights(const Model& model, const std::filesystem::path& path, const BindArrays& arrays);
+// Throws what LoadWeights would, before anything is allocated. That takes either format, names with
+// or without "arg:" and "aux:", and any element type, but no missing array and no other shape.
+void RequireWeightsToFit(const Model& model, const std::filesystem::path& path);
+
+// The shapes in the file, by variable.
+ShapeMap ListStoredShapes(const std::filesystem::path& path);
+
+// Of the names of the frozen variables, and of their values if `path` is not empty.
+uint32_t ChecksumOfFrozen(const Model& model, const std::filesystem::path& path);
 
 // Calls `fetch` with each of ListWeights in turn. Refuses values that are not finite, so that a
 // diverged run replaces no good file.
 using FetchWeight = std::function<NDArray(const std::string& name)>;
-void SaveWeights(const Model& model, const std::filesystem::path& path, const FetchWeight& fetch,
-                 const std::optional<Vocabulary>& vocabulary);
+void SaveWeights(const Model& model, const std::filesystem::path& path, ParamsFormat format,
+                 const FetchWeight& fetch, const std::optional<Vocabulary>& vocabulary);
 
 // Reads the one that SaveWeights wrote, and throws if there is none.
 Vocabulary LoadVocabulary(const std::filesystem::path& path);

@@ -115,7 +115,7 @@ TEST_F(Params, EveryDenseHeaderIsRead) {
 }
 
 TEST_F(Params, ImpossibleFieldsAreRefusedWithTheirOffset) {
-  EXPECT_THAT([&] { LoadOne(Bytes(0xF993FAC9, 1)); }, FailsWith("byte 28", "dense"));
+  EXPECT_THAT([&] { LoadOne(Bytes(0xF993FAC9, 3)); }, FailsWith("byte 28", "storage type 3"));
   EXPECT_THAT([&] { LoadOne(Bytes(0xF993FAC9, 0, 1, 1L << 50, 1, 0, 0)); },
               FailsWith("byte 56", "cut off"));
   EXPECT_THAT([&] { LoadOne(Bytes(0xF993FAC9, 0, 1, 1L, 1, 0, 99)); }, FailsWith("byte 52", "99"));

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,10 +16,14 @@ struct NamedArray {
   NDArray array;     // May be null.
 };
 
-// Reads dense arrays written by any MXNet 1.x, in the file's order, onto the CPU. A scalar gets
-// the shape (1,). A damaged file throws an Error that gives the byte offset.
+// Reads what any MXNet 1.x wrote, or safetensors, in the file's order, onto the CPU. Sparse arrays
+// become dense, and a scalar gets the shape (1,). A damaged file throws an Error that gives the
+// byte offset.
 std::vector<NamedArray> LoadParams(const std::filesystem::path& path,
                                    Engine& engine = Engine::Default());
+// Likewise, from a file's bytes.
+std::vector<NamedArray> ParseParams(std::span<const std::byte> bytes,
+                                    Engine& engine = Engine::Default());
 
 // Waits for the arrays and writes them as MXNet 1.9.1 does. On failure `path` is left as it was.
 void SaveParams(const std::filesystem::path& path, const std::vector<NamedArray>& arrays);

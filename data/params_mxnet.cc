@@ -1,0 +1,226 @@
+// MXNet's .params format, in every version.
+#include <algorithm>
+#include <string_view>
+
+#include "data/atomic_file.h"
+#include "data/byte_reader.h"
+#include "data/convert.h"
+#include "data/params_file.h"
+#include "engine/text.h"
+
+namespace shoal {
+namespace {
+
+constexpr uint64_t kListMagic = 0x112;
+constexpr uint32_t kMagicV1 = 0xF993FAC8;
+constexpr uint32_t kMagicV2 = 0xF993FAC9;
+constexpr uint32_t kMagicV3 = 0xF993FACA;  // NumPy's meaning of shapes.
+// Of all sparse arrays in a file, once dense. Nothing else bounds them by the file's length.
+constexpr int64_t kMaxExpandedBytes = int64_t{16} << 30;
+
+enum class StorageType : int32_t { kDense, kRowSparse, kCsr };
+
+template <class Extent>
+std::vector<int64_t> ReadExtents(ByteReader& reader, int64_t ndim) {
+  if (ndim < 0 || ndim > kMaxFileAxes) {
+    reader.Reject("an array has ", ndim, " axes; expected 0 to ", kMaxFileAxes);
+  }
+  std::vector<int64_t> dims(ndim);
+  for (int64_t& dim : dims) dim = reader.Read<Extent>("an extent");
+  return dims;
+}
+
+// That of a null array has no axes.
+Shape ReadShape(ByteReader& reader, bool as_numpy = false) {
+  const auto ndim = reader.Read<int32_t>("a number of axes");
+  if (!as_numpy) return Shape(ReadExtents<int64_t>(reader, ndim));
+  if (ndim == -1) return {};
+  if (ndim == 0) return {1};
+  std::vector<int64_t> dims = ReadExtents<int64_t>(reader, ndim);
+  const bool unknown = std::find(dims.begin(), dims.end(), -1) != dims.end();
+  return unknown ? Shape() : Shape(std::move(dims));
+}
+
+DType ReadType(ByteReader& reader) {
+  const auto code = reader.Read<int32_t>("an element type");
+  return reader.Checked([code] { return DTypeFromCode(code); });
+}
+
+DType ReadContextAndType(ByteReader& reader) {
+  reader.Take(2 * sizeof(int32_t), "a context");
+  return ReadType(reader);
+}
+
+StoredArray ReadDense(ByteReader& reader, const Shape& shape) {
+  if (shape.ndim() == 0) return {};
+  const DType dtype = ReadContextAndType(reader);
+  return {{.shape = shape, .dtype = dtype}, reader.TakeElements(shape, dtype)};
+}
+
+ArrayInfo ReadIndexHeader(ByteReader& reader) {
+  const DType dtype = ReadType(reader);
+  if (dtype != DType::kInt64 && dtype != DType::kInt32) {
+    reader.Reject("a sparse array has indices of ", dtype, "; expected int64 or int32");
+  }
+  return {.shape = ReadShape(reader), .dtype = dtype};
+}
+
+// Each must be below `bound`.
+std::vector<int64_t> ReadIndices(ByteReader& reader, const ArrayInfo& header, int64_t bound) {
+  const std::span<const std::byte> bytes = reader.TakeElements(header.shape, header.dtype);
+  std::vector<int64_t> indices(header.shape.size());
+  ConvertElements(header.dtype, bytes.data(), DType::kInt64,
+                  std::as_writable_bytes(std::span(indices)).data(), std::ssize(indices));
+  for (const int64_t index : indices) {
+    if (index < 0 || index >= bound) {
+      reader.Reject("a sparse array has the index ", index, "; expected 0 to ", bound - 1);
+    }
+  }
+  return indices;
+}
+
+std::vector<int64_t> ReadRowStarts(ByteReader& reader, const ArrayInfo& header, const Shape& shape,
+                                   int64_t num_values) {
+  std::vector<int64_t> starts = ReadIndices(reader, header, shape[0]);
+  const int64_t row_size = reader.Checked([&] { return shape.Product(1, shape.ndim()); });
+  const int64_t expected = reader.Checked([&] {
+    return Shape{std::ssize(starts), row_size}.size();
+  });
+  if (num_values != expected) {
+    reader.Reject("a sparse array has ", num_values, " values for ", starts.size(), " rows of ",
+                  row_size);
+  }
+  for (int64_t& start : starts) start *= row_size;
+  return starts;
+}
+
+std::vector<int64_t> ReadCsrStarts(ByteReader& reader, const std::vector<ArrayInfo>& headers,
+                                   const Shape& shape, int64_t num_values) {
+  if (shape.ndim() != 2) reader.Reject("a csr array has shape ", shape, "; expected two axes");
+  const std::vector<int64_t> firsts = ReadIndices(reader, headers[0], num_values + 1);
+  // MXNet leaves out the rows' offsets when there are no values.
+  if (num_values > 0 && (std::ssize(firsts) - 1 != shape[0] || firsts.front() != 0 ||
+                         firsts.back() != num_values || !std::ranges::is_sorted(firsts))) {
+    reader.Reject("the offsets of a csr array's rows do not rise from 0 to ", num_values, " over ",
+                  shape[0], " rows");
+  }
+  std::vector<int64_t> starts = ReadIndices(reader, headers[1], shape[1]);
+  if (std::ssize(starts) != num_values) {
+    reader.Reject("a csr array has ", starts.size(), " columns for ", num_values, " values");
+  }
+  for (int64_t row = 0; row + 1 < std::ssize(firsts); ++row) {
+    for (int64_t i = firsts[row]; i < firsts[row + 1]; ++i) starts[i] += row * shape[1];
+  }
+  return starts;
+}
+
+// `room_bytes` is what the file's sparse arrays may still expand to.
+StoredArray ReadSparse(ByteReader& reader, StorageType storage, int64_t& room_bytes) {
+  const Shape stored_shape = ReadShape(reader);
+  StoredArray array{{.shape = ReadShape(reader)}};
+  if (array.shape.ndim() == 0) return {};
+  array.dtype = ReadContextAndType(reader);
+  room_bytes -= reader.Checked([&] { return array.size_bytes(); });
+  if (room_bytes < 0) {
+    reader.Reject("with one of shape ", array.shape, ", the sparse arrays pass the limit of ",
+                  FormatBytes(kMaxExpandedBytes), " once they are dense");
+  }
+  std::vector<ArrayInfo> headers = {ReadIndexHeader(reader)};
+  if (storage == StorageType::kCsr) headers.push_back(ReadIndexHeader(reader));
+  array.elements = reader.TakeElements(stored_shape, array.dtype);
+  array.run_starts = storage == StorageType::kCsr
+                         ? ReadCsrStarts(reader, headers, array.shape, stored_shape.size())
+                         : ReadRowStarts(reader, headers[0], array.shape, stored_shape.size());
+  return array;
+}
+
+StoredArray ReadArray(ByteReader& reader, int64_t& sparse_room_bytes) {
+  const auto magic = reader.Read<uint32_t>("an array's header");
+  if (magic == kMagicV1) return ReadDense(reader, ReadShape(reader));
+  if (magic != kMagicV2 && magic != kMagicV3) {
+    return ReadDense(reader, Shape(ReadExtents<uint32_t>(reader, magic)));
+  }
+  const auto storage = reader.Read<StorageType>("a storage type");
+  if (storage == StorageType::kDense)
+    return ReadDense(reader, ReadShape(reader, magic == kMagicV3));
+  if (storage != StorageType::kRowSparse && storage != StorageType::kCsr) {
+    reader.Reject("an array has storage type ", static_cast<int32_t>(storage),
+                  "; expected 0 (dense), 1 (row_sparse) or 2 (csr)");
+  }
+  return ReadSparse(reader, storage, sparse_room_bytes);
+}
+
+void ReadNames(ByteReader& reader, std::vector<StoredArray>& arrays) {
+  const auto count = reader.Read<uint64_t>("the number of names");
+  if (count == 0) return;
+  if (count != arrays.size()) reader.Reject(count, " names for ", arrays.size(), " arrays");
+  for (StoredArray& entry : arrays) {
+    entry.name = reader.TakeText(reader.Read<uint64_t>("a name's length"), "a name");
+  }
+}
+
+void ReadListMagic(ByteReader& reader) {
+  const auto magic = reader.Read<uint64_t>("the file's header");
+  if (magic == kListMagic) return;
+  const std::string_view start(reinterpret_cast<const char*>(&magic), sizeof(magic));
+  if (start.starts_with("PK\3\4") || start.starts_with("\x93NUMPY")) {
+    reader.Reject(
+        "this is a zip archive or a NumPy file, as MXNet 2 and PyTorch write; load it "
+        "there, and save its arrays as safetensors");
+  }
+  reader.Reject(
+      "this is not an MXNet .params file, which starts with the number 0x112, nor "
+      "safetensors",
+      start == "version " ? "; it looks like a pointer of Git LFS" : "");
+}
+
+void WriteHeader(AtomicFile& file, const ArrayInfo& array) {
+  file.WriteNumber(kMagicV2);
+  file.WriteNumber(StorageType::kDense);
+  file.WriteNumber<int32_t>(array.shape.ndim());
+  if (array.shape.ndim() == 0) return;
+  for (const int64_t dim : array.shape.dims()) file.WriteNumber(dim);
+  // Always cpu(0), so that the file loads on a machine without the device.
+  file.WriteNumber<int32_t>(static_cast<int32_t>(DeviceType::kCpu));
+  file.WriteNumber<int32_t>(0);
+  file.WriteNumber(static_cast<int32_t>(array.dtype));
+}
+
+}  // namespace
+
+std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader) {
+  ReadListMagic(reader);
+  reader.Take(sizeof(uint64_t), "the file's header");
+  const auto count = reader.Read<uint64_t>("the number of arrays");
+  if (count > reader.remaining() / sizeof(uint32_t)) {
+    reader.Reject(count, " arrays cannot fit in the remaining ", reader.remaining(),
+                  " bytes; the file is cut off or corrupt");
+  }
+  if (count > kMaxFileArrays)
+    reader.Reject(count, " arrays are past the limit of ", kMaxFileArrays);
+  std::vector<StoredArray> arrays;
+  int64_t sparse_room_bytes = kMaxExpandedBytes;
+  while (arrays.size() < count) arrays.push_back(ReadArray(reader, sparse_room_bytes));
+  ReadNames(reader, arrays);
+  return arrays;
+}
+
+void WriteMxnetArrays(AtomicFile& file, const std::vector<ArrayInfo>& arrays,
+                      const ElementWriter& write_elements) {
+  file.WriteNumber(kListMagic);
+  file.WriteNumber<uint64_t>(0);
+  file.WriteNumber<uint64_t>(arrays.size());
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    WriteHeader(file, arrays[index]);
+    if (arrays[index].shape.ndim() > 0) write_elements(index, file);
+  }
+  const bool named = std::ranges::count(arrays, "", &ArrayInfo::name) < std::ssize(arrays);
+  file.WriteNumber<uint64_t>(named ? arrays.size() : 0);
+  if (!named) return;
+  for (const ArrayInfo& array : arrays) {
+    file.WriteNumber<uint64_t>(array.name.size());
+    file.WriteText(array.name);
+  }
+}
+
+}  // namespace shoal
