@@ -58,6 +58,14 @@ std::vector<Shape> ReadShapes(int64_t count, const uint32_t* starts, const Exten
 template std::vector<Shape> ReadShapes(int64_t, const uint32_t*, const int*);
 template std::vector<Shape> ReadShapes(int64_t, const uint32_t*, const uint32_t*);
 
+TypeMap ReadTypes(const std::vector<std::string>& names, std::span<const int> codes) {
+  TypeMap types;
+  for (size_t i = 0; i < codes.size(); ++i) {
+    if (codes[i] != -1) types[names[i]] = DTypeFromCode(codes[i]);
+  }
+  return types;
+}
+
 const NDArray& ReadArray(void* handle, const char* what) {
   const NDArray& array = Unwrap<NDArray>(handle, what);
   Require(!array.is_null(), what, " is an array without a shape, which nothing has filled");

@@ -7,6 +7,7 @@
 
 #include <shoal/engine/error.h>
 #include <shoal/engine/ndarray.h>
+#include <shoal/graph/symbol.h>
 #include <shoal/ops/attributes.h>
 #include <shoal/ops/request.h>
 
@@ -28,6 +29,14 @@ std::span<T> ReadList(T* items, int64_t count, const char* what) {
   return {items, static_cast<size_t>(count)};
 }
 
+// The caller's memory for all of `array`. `size` is what the caller says it holds, in elements.
+template <class Byte>
+std::span<Byte> ReadElements(Byte* data, uint64_t size, const NDArray& array) {
+  Require(size == static_cast<uint64_t>(array.size()), "size is ", size,
+          ", but the array has the shape ", array.shape(), " and so ", array.size(), " elements");
+  return ReadList(data, array.size_bytes(), "data");
+}
+
 std::string ReadText(const char* text, const char* what);
 std::vector<std::string> ReadTexts(const char* const* texts, int64_t count, const char* what);
 // Of two values for one key, the later wins.
@@ -39,6 +48,21 @@ OpRequest ReadRequest(uint32_t code);
 // Shape i is `extents` from starts[i] up to starts[i + 1]. Extent is int or uint32_t.
 template <class Extent>
 std::vector<Shape> ReadShapes(int64_t count, const uint32_t* starts, const Extent* extents);
+
+template <class Extent>
+ShapeMap ReadNamedShapes(int64_t count, const char* const* names, const uint32_t* starts,
+                         const Extent* extents) {
+  const std::vector<std::string> keys = ReadTexts(names, count, "the names of the shapes");
+  const std::vector<Shape> shapes = ReadShapes(count, starts, extents);
+  ShapeMap named;
+  for (int64_t i = 0; i < count; ++i) {
+    Require(named.emplace(keys[i], shapes[i]).second, "'", keys[i], "' is given two shapes");
+  }
+  return named;
+}
+
+// For the first names. A code of -1 is left out.
+TypeMap ReadTypes(const std::vector<std::string>& names, std::span<const int> codes);
 
 // Both refuse null handles, and arrays that MXNDArrayCreateNone made and nothing has filled.
 const NDArray& ReadArray(void* handle, const char* what);

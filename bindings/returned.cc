@@ -1,6 +1,8 @@
 #include "bindings/returned.h"
 
-#include <map>
+#include <fmt/format.h>
+
+#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -10,25 +12,17 @@
 namespace shoal::capi {
 namespace {
 
-// "one of a, b" becomes "{'a', 'b'}".
-std::string MxnetType(const std::string& type) {
-  static const std::map<std::string, std::string> names = {
-      {"true or false", "boolean"},
-      {"a whole number", "int"},
-      {"a number", "float"},
-      {"a tuple of whole numbers", "Shape(tuple)"}};
-  if (const auto found = names.find(type); found != names.end()) return found->second;
-  constexpr std::string_view kChoice = "one of ";
-  if (!type.starts_with(kChoice)) return "string";
-  std::string choices = "{'";
-  for (const char c : type.substr(kChoice.size())) {
-    choices += c == ',' ? "'," : c == ' ' ? " '" : std::string(1, c);
-  }
-  return choices + "'}";
+std::string MxnetType(const SettingInfo& setting) {
+  if (setting.type == "true or false") return "boolean";
+  if (setting.type == "a whole number") return "int";
+  if (setting.type == "a number") return "float";
+  if (setting.type == "a tuple of whole numbers") return "Shape(tuple)";
+  const std::vector<std::string> choices = ChoicesOf(setting);
+  return choices.empty() ? "string" : fmt::format("{{'{}'}}", fmt::join(choices, "', '"));
 }
 
 std::string MxnetTypeInfo(const SettingInfo& setting) {
-  const std::string type = MxnetType(setting.type);
+  const std::string type = MxnetType(setting);
   if (setting.required) return type + ", required";
   const bool quoted = type == "int" || type == "string" || type.starts_with('{');
   const char* quote = quoted ? "'" : "";
@@ -78,11 +72,22 @@ void ReturnTexts(std::vector<std::string> texts, uint32_t* out_size, const char*
   Deref(out, "the pointer for the list") = list.data();
 }
 
-void** ReturnArrays(const std::vector<NDArray>& arrays) {
+void ReturnArrays(const std::vector<NDArray>& arrays, uint32_t* out_size, void*** out) {
+  Deref(out_size, "the pointer for the number of arrays") = arrays.size();
+  void**& list = Deref(out, "the pointer for the arrays");
   std::vector<void*>& handles = Returned::ToThisThread().handles;
   handles.clear();
   for (const NDArray& array : arrays) handles.push_back(NewHandle(array));
-  return handles.data();
+  list = handles.data();
+}
+
+std::vector<std::string> ChoicesOf(const SettingInfo& setting) {
+  constexpr std::string_view kStart = "one of ";
+  if (!setting.type.starts_with(kStart)) return {};
+  std::vector<std::string> choices;
+  std::istringstream list(setting.type.substr(kStart.size()));
+  for (std::string choice; std::getline(list >> std::ws, choice, ',');) choices.push_back(choice);
+  return choices;
 }
 
 Description::Description(std::string name, std::string help,

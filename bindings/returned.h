@@ -58,7 +58,10 @@ struct Returned {
 void ReturnText(std::string text, const char** out);
 void ReturnTexts(std::vector<std::string> texts, uint32_t* out_size, const char*** out);
 // The list is the library's, and its new handles are the caller's.
-void** ReturnArrays(const std::vector<NDArray>& arrays);
+void ReturnArrays(const std::vector<NDArray>& arrays, uint32_t* out_size, void*** out);
+
+// Empty unless the setting takes one of a few words.
+std::vector<std::string> ChoicesOf(const SettingInfo& setting);
 
 // An operator or a data iterator, as MXNet's Get*Info functions show it. Keep it for ever.
 class Description {

@@ -8,6 +8,7 @@
 #include <shoal/engine/error.h>
 
 #include "engine/text.h"
+#include "kvstore/store_types.h"
 #include "ops/sum.h"
 
 namespace shoal {
@@ -116,6 +117,13 @@ void StoreBase::SetUpdater(UpdateFunction update) {
           "that is sent to them; use SetOptimizer, or dist_sync");
   custom_updates_.emplace(std::move(update),
                           [this](std::vector<KeyWork> work) { Exchange(std::move(work)); });
+}
+
+void StoreBase::SetCompression(const std::string& compression) {
+  RequireOpen();
+  Require(specs_.empty(), "kvstore: the compression must be set before the first key");
+  CheckStoreOptions(type(), {.compression = compression});
+  rules_.compression = protocol::Compression::Parse(compression);
 }
 
 void StoreBase::Push(const std::vector<KeyArrays>& keys) {

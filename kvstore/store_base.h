@@ -47,6 +47,9 @@ class StoreBase : public KVStore {
   std::vector<double> SumOverWorkers(const std::vector<double>& numbers) final;
   void Close() final;
 
+  // As StoreOptions::compression, for a caller that learns it after Create. Before the first key.
+  void SetCompression(const std::string& compression);
+
   // The rest of the public calls are for snapshots. All workers make them together.
 
   const std::vector<protocol::KeySpec>& specs() const { return specs_; }
