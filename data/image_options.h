@@ -5,6 +5,8 @@
 
 namespace shoal {
 
+constexpr int kMaxImageThreads = 1024;
+
 // How an image becomes a sample, in the order of the steps. The names and defaults are those of
 // MXNet's ImageRecordIter, where it has them.
 struct ImageOptions {
@@ -45,8 +47,8 @@ struct ImageOptions {
   uint64_t seed = 0;
   int threads = 1;  // That fill a batch.
 
-  // The next sound image takes the place of a corrupt one, or with `blank_corrupt_images` zeros and
-  // the label kPaddingLabel.
+  // A sound image, drawn at random, takes the place of a corrupt one, or with
+  // `blank_corrupt_images` zeros and the label kPaddingLabel.
   int64_t max_corrupt_images = 0;
   bool blank_corrupt_images = false;
 };

@@ -17,19 +17,8 @@ constexpr int kMinBarColumns = 5;
 constexpr int kMaxBarColumns = 30;
 constexpr const char* kEraseLine = "\r\033[K";
 
-std::string FormatDuration(double seconds) {
-  const auto whole = std::llround(std::min(seconds, 1e15));
-  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
-  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
 std::string FormatRate(double samples_per_second) {
   return fmt::format("{:.{}f} samples/s", samples_per_second, samples_per_second < 100 ? 1 : 0);
-}
-
-int TerminalColumns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 double Seconds(std::chrono::steady_clock::duration duration) {
@@ -38,12 +27,32 @@ double Seconds(std::chrono::steady_clock::duration duration) {
 
 }  // namespace
 
-std::string FormatProgressBar(const ProgressState& state, int columns) {
-  const double share = static_cast<double>(state.step) / static_cast<double>(state.num_steps);
-  const std::string left = fmt::format("epoch {}/{} ", state.epoch, state.num_epochs);
-  const std::string right = fmt::format(
-      "{:3}%  loss {:.3f}  {}  {} left", static_cast<int>(100 * share), state.score.loss(),
-      FormatRate(state.samples_per_second), FormatDuration(state.seconds_left));
+StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+// Filling the last column would wrap the line on some terminals.
+int StatusLine::columns() {
+  winsize size{};
+  return (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80) - 1;
+}
+
+void StatusLine::Draw(const std::string& text) {
+  std::fputs((kEraseLine + text).c_str(), stderr);
+  drawn_ = true;
+}
+
+void StatusLine::Erase() {
+  if (drawn_) std::fputs(kEraseLine, stderr);
+  drawn_ = false;
+}
+
+std::string FormatDuration(double seconds) {
+  const auto whole = std::llround(std::min(seconds, 1e15));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string FormatBar(const std::string& left, double share, const std::string& right,
+                      int columns) {
   // Room for the numbers to grow, so that the bar does not change its width with them.
   const int room = columns - static_cast<int>(left.size() + std::max<size_t>(right.size(), 48)) - 3;
   const int width = std::min(room, kMaxBarColumns);
@@ -52,6 +61,15 @@ std::string FormatProgressBar(const ProgressState& state, int columns) {
     bar = fmt::format("[{:<{}}] ", std::string(static_cast<size_t>(share * width), '#'), width);
   }
   return (left + bar + right).substr(0, columns);
+}
+
+std::string FormatProgressBar(const ProgressState& state, int columns) {
+  const double share = static_cast<double>(state.step) / static_cast<double>(state.num_steps);
+  const std::string left = fmt::format("epoch {}/{} ", state.epoch, state.num_epochs);
+  const std::string right = fmt::format(
+      "{:3}%  loss {:.3f}  {}  {} left", static_cast<int>(100 * share), state.score.loss(),
+      FormatRate(state.samples_per_second), FormatDuration(state.seconds_left));
+  return FormatBar(left, share, right, columns);
 }
 
 std::string FormatProgressLine(const ProgressState& state) {
@@ -63,7 +81,6 @@ std::string FormatProgressLine(const ProgressState& state) {
 
 Progress::Progress(const ProgressOptions& options)
     : options_(options),
-      on_terminal_(isatty(STDERR_FILENO) != 0),
       state_{.num_epochs = options.num_epochs,
              .step = options.first_step,
              .num_steps = options.num_steps} {}
@@ -80,7 +97,7 @@ void Progress::FinishStep(const Score& score, int64_t global_rows) {
   window_rows_ += global_rows;
   const Clock::time_point now = Clock::now();
   const bool first = state_.step == options_.first_step + 1;
-  const bool due = on_terminal_
+  const bool due = bar_.on_terminal()
                        ? options_.rank == 0 && (first || now - window_start_ >= kRedrawInterval)
                        : state_.step % options_.steps_per_line == 0;
   if (due && state_.score.samples > 0) Show(now);
@@ -91,21 +108,14 @@ void Progress::Show(Clock::time_point now) {
   state_.seconds_left = Seconds(now - start_) /
                         static_cast<double>(state_.step - options_.first_step) *
                         static_cast<double>(state_.num_steps - state_.step);
-  if (on_terminal_) {
-    // Filling the last column would wrap the line on some terminals.
-    std::fputs((kEraseLine + FormatProgressBar(state_, TerminalColumns() - 1)).c_str(), stderr);
-    bar_drawn_ = true;
+  if (bar_.on_terminal()) {
+    bar_.Draw(FormatProgressBar(state_, StatusLine::columns()));
   } else {
     LOG(INFO) << FormatProgressLine(state_);
   }
   state_.score = {};
   window_start_ = now;
   window_rows_ = 0;
-}
-
-void Progress::EraseBar() {
-  if (bar_drawn_) std::fputs(kEraseLine, stderr);
-  bar_drawn_ = false;
 }
 
 }  // namespace shoal

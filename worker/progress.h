@@ -8,6 +8,29 @@
 
 namespace shoal {
 
+// The last line of a terminal on stderr, drawn again and again.
+class StatusLine {
+ public:
+  StatusLine();
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine() { Erase(); }
+
+  bool on_terminal() const { return on_terminal_; }
+  static int columns();
+  void Draw(const std::string& text);
+  void Erase();
+
+ private:
+  bool on_terminal_;
+  bool drawn_ = false;
+};
+
+// "1:02:03", or under an hour "2:03".
+std::string FormatDuration(double seconds);
+// A bar that is `share` full, if there is room between the texts; at most `columns` characters.
+std::string FormatBar(const std::string& left, double share, const std::string& right, int columns);
+
 struct ProgressState {
   int64_t epoch = 0;  // From 1.
   int64_t num_epochs = 0;
@@ -35,15 +58,12 @@ struct ProgressOptions {
 class Progress {
  public:
   explicit Progress(const ProgressOptions& options);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() { EraseBar(); }
 
   void StartEpoch(int64_t epoch);
   // `score` is this worker's, and `global_rows` counts the whole job's samples.
   void FinishStep(const Score& score, int64_t global_rows);
   // Call it before logging anything.
-  void EraseBar();
+  void EraseBar() { bar_.Erase(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -51,8 +71,7 @@ class Progress {
   void Show(Clock::time_point now);
 
   ProgressOptions options_;
-  bool on_terminal_;
-  bool bar_drawn_ = false;
+  StatusLine bar_;
   ProgressState state_;
   Clock::time_point start_ = Clock::now();
   // Since the last display.

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shoal/engine/error.h>
+
+#include "engine/text.h"
+
+namespace shoal {
+
+// Walks through the lines of a .lst or .idx file, and cuts them at tabs, or in a line without tabs
+// at whichever of comma, semicolon, bar and space follows the first field. It passes over empty
+// lines and fields, and lines that start with #. The arguments must outlive it.
+class TextRows {
+ public:
+  TextRows(std::string_view text, const std::filesystem::path& path) : rest_(text), path_(path) {
+    Require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), path,
+            " is UTF-16; save it as UTF-8");
+    if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
+  }
+
+  bool Next() {
+    fields_.clear();
+    while (fields_.empty() && !rest_.empty()) {
+      const std::string_view text = rest_.substr(0, rest_.find_first_of("\r\n"));
+      rest_.remove_prefix(text.size());
+      if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+      ++line_;
+      if (text.size() > kMaxLineBytes)
+        Reject("it is longer than the limit of ", kMaxLineBytes, " bytes");
+      if (!Trim(text).starts_with('#')) Split(Trim(text));
+    }
+    return !fields_.empty();
+  }
+
+  int64_t line() const { return line_; }
+  size_t size() const { return fields_.size(); }
+  std::string_view field(size_t index) const { return Unquote(fields_[index]); }
+  // That field and all after it, as one.
+  std::string_view From(size_t index) const {
+    return Unquote({fields_[index].begin(), fields_.back().end()});
+  }
+
+  // The start of a text, made fit for a message.
+  static std::string Show(std::string_view text) { return fmt::format("{:?}", text.substr(0, 80)); }
+
+  template <class... Parts>
+  [[noreturn]] void Reject(const Parts&... parts) const {
+    Fail(path_, ", line ", line_, ": ", parts...);
+  }
+
+ private:
+  static constexpr size_t kMaxLineBytes = size_t{1} << 22;
+
+  static std::string_view Unquote(std::string_view text) {
+    const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
+    return quoted ? text.substr(1, text.size() - 2) : text;
+  }
+
+  static char SeparatorOf(std::string_view text) {
+    if (text.find('\t') != text.npos) return '\t';
+    const size_t next = text.find_first_not_of(' ', text.find_first_of(",;| "));
+    return next != text.npos && text.find_first_of(",;|", next) == next ? text[next] : ' ';
+  }
+
+  void Split(std::string_view text) {
+    const char separator = SeparatorOf(text);
+    while (!text.empty()) {
+      const std::string_view field = text.substr(0, text.find(separator));
+      text.remove_prefix(std::min(text.size(), field.size() + 1));
+      if (!Unquote(Trim(field)).empty()) fields_.push_back(Trim(field));
+    }
+  }
+
+  std::string_view rest_;
+  const std::filesystem::path& path_;
+  int64_t line_ = 0;
+  std::vector<std::string_view> fields_;
+};
+
+}  // namespace shoal
