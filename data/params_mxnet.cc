@@ -79,44 +79,44 @@ std::vector<int64_t> ReadIndices(ByteReader& reader, const ArrayInfo& header, in
   return indices;
 }
 
-std::vector<int64_t> ReadRowStarts(ByteReader& reader, const ArrayInfo& header, const Shape& shape,
-                                   int64_t num_values) {
-  std::vector<int64_t> starts = ReadIndices(reader, header, shape[0]);
-  const int64_t row_size = reader.Checked([&] { return shape.Product(1, shape.ndim()); });
-  const int64_t expected = reader.Checked([&] {
-    return Shape{std::ssize(starts), row_size}.size();
+void ReadRowSparse(ByteReader& reader, StoredArray& array) {
+  const ArrayInfo rows = ReadIndexHeader(reader);
+  const Shape& shape = array.shape;
+  const Shape stored = reader.Checked([&] {
+    return Shape{rows.shape.size(), shape.Product(1, shape.ndim())};
   });
-  if (num_values != expected) {
-    reader.Reject("a sparse array has ", num_values, " values for ", starts.size(), " rows of ",
-                  row_size);
-  }
-  for (int64_t& start : starts) start *= row_size;
-  return starts;
+  array.elements = reader.TakeElements(stored, array.dtype);
+  std::vector<int64_t> starts = ReadIndices(reader, rows, shape[0]);
+  for (int64_t& start : starts) start *= stored[1];
+  array.run_starts = std::move(starts);
 }
 
-std::vector<int64_t> ReadCsrStarts(ByteReader& reader, const std::vector<ArrayInfo>& headers,
-                                   const Shape& shape, int64_t num_values) {
+void ReadCsr(ByteReader& reader, StoredArray& array) {
+  const Shape& shape = array.shape;
   if (shape.ndim() != 2) reader.Reject("a csr array has shape ", shape, "; expected two axes");
-  const std::vector<int64_t> firsts = ReadIndices(reader, headers[0], num_values + 1);
-  // MXNet leaves out the rows' offsets when there are no values.
-  if (num_values > 0 && (std::ssize(firsts) - 1 != shape[0] || firsts.front() != 0 ||
-                         firsts.back() != num_values || !std::ranges::is_sorted(firsts))) {
-    reader.Reject("the offsets of a csr array's rows do not rise from 0 to ", num_values, " over ",
+  const ArrayInfo offsets = ReadIndexHeader(reader);
+  const ArrayInfo columns = ReadIndexHeader(reader);
+  array.elements = reader.TakeElements(columns.shape, array.dtype);
+  const int64_t count = columns.shape.size();
+  const std::vector<int64_t> firsts = ReadIndices(reader, offsets, count + 1);
+  // An array without values may have no offsets either.
+  if (count > 0 && (std::ssize(firsts) - 1 != shape[0] || firsts.front() != 0 ||
+                    firsts.back() != count || !std::ranges::is_sorted(firsts))) {
+    reader.Reject("the offsets of a csr array's rows do not rise from 0 to ", count, " over ",
                   shape[0], " rows");
   }
-  std::vector<int64_t> starts = ReadIndices(reader, headers[1], shape[1]);
-  if (std::ssize(starts) != num_values) {
-    reader.Reject("a csr array has ", starts.size(), " columns for ", num_values, " values");
-  }
+  std::vector<int64_t> starts = ReadIndices(reader, columns, shape[1]);
   for (int64_t row = 0; row + 1 < std::ssize(firsts); ++row) {
     for (int64_t i = firsts[row]; i < firsts[row + 1]; ++i) starts[i] += row * shape[1];
   }
-  return starts;
+  array.run_starts = std::move(starts);
 }
 
 // `room_bytes` is what the file's sparse arrays may still expand to.
 StoredArray ReadSparse(ByteReader& reader, StorageType storage, int64_t& room_bytes) {
-  const Shape stored_shape = ReadShape(reader);
+  // That of the values follows from the indices. MXNet writes it before it waits for the array, so
+  // it may be out of date.
+  ReadShape(reader);
   StoredArray array{{.shape = ReadShape(reader)}};
   if (array.shape.ndim() == 0) return {};
   array.dtype = ReadContextAndType(reader);
@@ -125,12 +125,7 @@ StoredArray ReadSparse(ByteReader& reader, StorageType storage, int64_t& room_by
     reader.Reject("with one of shape ", array.shape, ", the sparse arrays pass the limit of ",
                   FormatBytes(kMaxExpandedBytes), " once they are dense");
   }
-  std::vector<ArrayInfo> headers = {ReadIndexHeader(reader)};
-  if (storage == StorageType::kCsr) headers.push_back(ReadIndexHeader(reader));
-  array.elements = reader.TakeElements(stored_shape, array.dtype);
-  array.run_starts = storage == StorageType::kCsr
-                         ? ReadCsrStarts(reader, headers, array.shape, stored_shape.size())
-                         : ReadRowStarts(reader, headers[0], array.shape, stored_shape.size());
+  (storage == StorageType::kCsr ? ReadCsr : ReadRowSparse)(reader, array);
   return array;
 }
 

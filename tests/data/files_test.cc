@@ -13,6 +13,8 @@
 #include "data/atomic_file.h"
 #include "data/convert.h"
 #include "data/idx.h"
+#include "data/mapped_file.h"
+#include "data/params_file.h"
 #include "support/expect.h"
 #include "support/scratch.h"
 
@@ -130,6 +132,87 @@ TEST_F(Params, DamageAtAnyByteIsSurvived) {
   array.SetZero();
   SaveParams(folder_ / "p", {{"arg:w", array}, {"null", {}}, {"aux:m", array}});
   ExpectDamageIsSurvived(folder_.Read("p"), [](const std::string& path) { LoadParams(path); });
+}
+
+// Both are [[0, 0], [1.5, -2], [0, 0]].
+std::string RowSparse(int64_t row = 1, int64_t rows = 3) {
+  return Bytes(0xF993FAC9, 1, 2, 1L, 2L, 2, rows, 2L, 1, 0, 0, 6, 1, 1L, 1.5F, -2.0F, row);
+}
+std::string Csr(int64_t offset = 2, int64_t column = 1) {
+  return Bytes(0xF993FAC9, 2, 1, 2L, 2, 3L, 2L, 1, 0, 0, 6, 1, 4L, 6, 1, 2L, 1.5F, -2.0F) +
+         Bytes(0L, 0L, offset, 2L, 0L, column);
+}
+
+TEST_F(Params, SparseArraysBecomeDense) {
+  for (const std::string& array : {RowSparse(), Csr()}) {
+    EXPECT_THAT(LoadOne(array).at(0).array.ToVector(), ElementsAre(0, 0, 1.5, -2, 0, 0));
+    ExpectDamageIsSurvived(Bytes(0x112L, 0L, 1L) + array + Bytes(0L),
+                           [](const std::string& path) { ListStoredArrays(MappedFile(path)); });
+  }
+  EXPECT_THAT([&] { LoadOne(RowSparse(3)); }, FailsWith("byte 108", "index 3"));
+  EXPECT_THAT([&] { LoadOne(RowSparse(1, 1L << 40)); }, FailsWith("byte ", "limit of 16"));
+  EXPECT_THAT([&] { LoadOne(Csr(3)); }, FailsWith("byte 116", "index 3"));
+  EXPECT_THAT([&] { LoadOne(Csr(2, 2)); }, FailsWith("byte 148", "index 2"));
+}
+
+TEST_F(Params, OtherKindsOfFileAreNamed) {
+  const auto parse = [](const std::string& bytes) {
+    return [bytes] { ParseParams(std::as_bytes(std::span(bytes))); };
+  };
+  EXPECT_THAT(parse("PK\3\4 and so on"), FailsWith("byte 0", "zip archive"));
+  EXPECT_THAT(parse("version https://git-lfs"), FailsWith("byte 0", "Git LFS"));
+  EXPECT_THAT(parse(Bytes(0x112L, 0L, 2L << 20) + std::string(8 << 20, '\0')),
+              FailsWith("byte 16", "past the limit"));
+}
+
+std::string Safetensors(const std::string& header, const std::string& elements) {
+  return Bytes(header.size()) + header + elements;
+}
+
+TEST_F(Params, SafetensorsAreToldByTheirBytes) {
+  std::string header = R"({"b": {"dtype": "I16", "shape": [], "data_offsets": [8, 10]},
+      "__metadata__": {"format": "pt"},
+      "a": {"dtype": "F32", "shape": [1, 2], "data_offsets": [0, 8]}})";
+  header.resize(0x112, ' ');  // The file then starts as a .params file does.
+  const std::string whole = Safetensors(header, Bytes(1.5F, -2.0F, int16_t{7}));
+  const std::vector<NamedArray> arrays = ParseParams(std::as_bytes(std::span(whole)));
+  ASSERT_EQ(arrays.size(), 2);
+  EXPECT_EQ(arrays[0].name, "a");
+  EXPECT_THAT(arrays[0].array.ToVector(), ElementsAre(1.5F, -2.0F));
+  EXPECT_THAT(arrays[1].array.ToVector<int16_t>(), ElementsAre(7));
+  ExpectDamageIsSurvived(whole, [](const std::string& path) { LoadParams(path); });
+}
+
+TEST_F(Params, SafetensorsThatContradictThemselvesAreRefused) {
+  const auto load = [this](const std::string& entry, size_t bytes = 4) {
+    const std::string file = Safetensors(R"({"w": {)" + entry + "}}", std::string(bytes, '\0'));
+    return [this, file] { LoadParams(folder_.Write("w", file)); };
+  };
+  const std::string floats = R"("dtype": "F32", )";
+  EXPECT_THAT(load(floats + R"("shape": [2], "data_offsets": [0, 4])"),
+              FailsWith("'w'", "8 bytes"));
+  EXPECT_THAT(load(floats + R"("shape": [-1], "data_offsets": [0, 4])"), FailsWith("'w'", "shape"));
+  EXPECT_THAT(load(floats + R"("shape": [1], "data_offsets": [4, 8])", 8), FailsWith("start at 4"));
+  EXPECT_THAT(load(floats + R"("shape": [1], "data_offsets": [0, 4])", 6),
+              FailsWith("byte 73", "2 bytes follow"));
+  EXPECT_THAT(load(floats + R"("shape": [1000000000000], "data_offsets": [0, 4000000000000])"),
+              FailsWith("'w'", "cut off"));
+  EXPECT_THAT(load(R"("dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4])"),
+              FailsWith("no type F8_E4M3"));
+  EXPECT_THAT(load(R"("shape" [1])"), FailsWith("byte 23", "not valid JSON"));
+  EXPECT_THAT(load(R"("shape": )" + std::string(99, '[')), FailsWith("limit of 8 levels"));
+  EXPECT_THAT([&] { LoadParams(folder_.Write("w", Bytes(1L << 40) + "{}")); },
+              FailsWith("byte 0", "past the limit"));
+}
+
+TEST_F(Params, SafetensorsRefuseWhatTheyCannotHold) {
+  const auto write = [this](const std::vector<ArrayInfo>& arrays) {
+    return [this, arrays] { WriteArrays(folder_ / "w", ParamsFormat::kSafetensors, arrays, {}); };
+  };
+  EXPECT_THAT(write({{"a", {1}}, {"a", {1}}}), FailsWith("two arrays named 'a'"));
+  EXPECT_THAT(write({{"a", {}}}), FailsWith("null array 'a'"));
+  EXPECT_THAT(write({{"\xff", {1}}}), FailsWith("UTF-8"));
+  EXPECT_THAT(folder_.List(), testing::IsEmpty());
 }
 
 TEST_F(Params, FilesOfEveryEraAreRead) {
