@@ -13,7 +13,7 @@ bool IsChannelsLast(const TensorSpec& spec) {
   return spec.shape.ndim() > 2 && spec.channel_block == spec.shape[1];
 }
 
-class ConcatProperty final : public BuiltinProperty<ConcatParams> {
+class ConcatProperty : public BuiltinProperty<ConcatParams> {
  public:
   std::string InputCountSetting() const override { return "num_args"; }
   std::vector<std::string> ListArguments() const override {
@@ -91,6 +91,27 @@ class ConcatProperty final : public BuiltinProperty<ConcatParams> {
   }
 };
 
+// Gluon joins a recurrent layer's weights with it. Only the first layer's input weights can be
+// unknown, and those of both directions are alike.
+class RnnParamConcatProperty final : public ConcatProperty {
+ public:
+  bool InferShape(OperandShapes& shapes) const override {
+    if (ConcatProperty::InferShape(shapes)) return true;
+    const Shape& output = shapes.outputs[0];
+    if (!output.known()) return false;
+    const int axis = ResolveAxis("dim", params().dim, output);
+    int64_t rest = output[axis];
+    std::vector<Shape*> unknown;
+    for (Shape& input : shapes.inputs) {
+      rest -= input[axis];
+      if (input[axis] == 0) unknown.push_back(&input);
+    }
+    if (unknown.size() != 2 || rest <= 0 || rest % 2 != 0) return false;
+    for (Shape* input : unknown) (*input)[axis] = rest / 2;
+    return true;
+  }
+};
+
 }  // namespace
 
 ConcatRows::ConcatRows(const ConcatParams& params, const OperatorSetup& setup) {
@@ -104,6 +125,8 @@ ConcatRows::ConcatRows(const ConcatParams& params, const OperatorSetup& setup) {
 
 void RegisterConcat(Registry& registry) {
   registry.Add<ConcatProperty>({"Concat", "concat"}, "Joins arrays along an axis.");
+  registry.Add<RnnParamConcatProperty>({"_rnn_param_concat"},
+                                       "Concat, for the weights of Gluon's recurrent layers.");
 }
 
 }  // namespace shoal

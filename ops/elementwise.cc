@@ -256,6 +256,10 @@ void DefineBinary(Registry& registry, const BinaryNames& names) {
   const std::string short_stem =
       function == Binary::kSub ? "sub" : (function == Binary::kAdd ? "add" : stem);
   std::vector<std::string> same = {"_" + stem, "_" + old};
+  // Where that has two words, MXNet parts them: _Greater_Equal, but _GreaterEqualScalar.
+  if (const size_t gap = stem.find('_'); gap != std::string::npos) {
+    same.back().insert(gap + 1, "_");
+  }
   if (function <= Binary::kDiv) same.insert(same.begin(), "elemwise_" + short_stem);
   std::vector<std::string> broadcast = {"broadcast_" + short_stem};
   if (short_stem != stem) {

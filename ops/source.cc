@@ -40,8 +40,9 @@ class Fill final : public Source {
 
  private:
   void Describe(Settings& settings) override {
-    Source::Describe(settings);
+    // First, since mxnet-cpp's programs give that of _set_value by position.
     if (setting_ != nullptr) settings.Required(setting_, value_, "Every element.");
+    Source::Describe(settings);
   }
 
   std::unique_ptr<Operator> CreateOperatorEx(const OperatorSetup& setup) const override {

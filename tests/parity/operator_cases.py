@@ -173,6 +173,11 @@ def several(name, d):
     return settings.get(name, {}), [d.values(shape) for _ in range(d.int(1, 4))]
 
 
+@cases_for("_rnn_param_concat")
+def vectors(_name, d):
+    return {"dim": 0}, [d.values(d.tuple(1, 1, 9)) for _ in range(d.int(1, 4))]
+
+
 @cases_for("transpose SwapAxis reverse tile repeat expand_dims slice_axis squeeze")
 def views(name, d):
     shape = d.shape()

@@ -52,6 +52,7 @@ inline std::vector<OperatorCase> OperatorCases() {
       {"Concat", {}, {{2, 3, 2}, {2, 1, 2}, {2, 4, 2}}},
       {"Concat", {{"dim", "0"}}, {{1, 3}, {4, 3}}},
       {"Concat", {{"dim", "-1"}}, {{2, 2, 3}, {2, 2, 1}}},
+      {"_rnn_param_concat", {{"dim", "0"}}, {{3}, {4}}},
       {"elemwise_add", {}, {{3, 5}, {3, 5}}},
   };
   for (const char* type : {"relu", "sigmoid", "tanh", "softrelu", "softsign"}) {
