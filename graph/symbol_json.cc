@@ -1,9 +1,13 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include <shoal/graph/symbol.h>
 
+#include "engine/json_limits.h"
 #include "engine/text.h"
 #include "graph/node.h"
 
@@ -14,6 +18,11 @@ using Json = nlohmann::json;
 
 // The largest real models take a few MiB.
 constexpr int64_t kMaxJsonBytes = int64_t{64} << 20;
+constexpr JsonLimits kJsonLimits{.depth = 64, .values = int64_t{1} << 23};
+// Of all nodes together. An unrolled recurrent network may have a tenth as many.
+constexpr int64_t kMaxOutputs = int64_t{1} << 20;
+// Each output has a copy of its node's name.
+constexpr size_t kMaxNameBytes = 1024;
 constexpr int kWrittenMxnetVersion = 10901;
 constexpr int kOldestMxnetVersion = 800;
 // Until this version, argmax and argmin took an axis of -1 to mean the whole array.
@@ -50,26 +59,68 @@ int64_t ReadVersion(const Json& graph) {
   return version[1].get<int64_t>();
 }
 
+// All at once, so that a user learns in one go whether a model can move.
+void RequireKnownOperators(const Json& nodes) {
+  constexpr size_t kMaxSuggestions = 20;
+  const std::vector<std::string> known = OperatorProperty::ListTypes();
+  std::map<std::string, int64_t> unknown;
+  for (const Json& node : nodes) {
+    const auto op = node.find("op");
+    if (op == node.end() || !op->is_string()) continue;
+    const auto& type = op->get_ref<const std::string&>();
+    if (type != "null" && !std::ranges::binary_search(known, type)) ++unknown[type];
+  }
+  if (unknown.empty()) return;
+  std::vector<std::string> items;
+  for (const auto& [type, count] : unknown) {
+    const std::string hint = items.size() < kMaxSuggestions ? SuggestName(type, known) : "";
+    items.push_back(StrCat("unknown operator '", type, "' (", count,
+                           count == 1 ? " node" : " nodes",
+                           hint.starts_with("did you") ? "; " + hint : "", ")"));
+  }
+  Fail(unknown.size(), unknown.size() == 1 ? " operator is" : " operators are",
+       " unsupported: ", fmt::format("{}", fmt::join(items, ", ")));
+}
+
 class SymbolReader {
  public:
   Symbol Read(const Json& graph) {
     version_ = ReadVersion(graph);
-    for (const Json& node : Member(graph, "nodes", Json::value_t::array)) {
+    const Json& nodes = Member(graph, "nodes", Json::value_t::array);
+    Require(std::ssize(nodes) <= kMaxOutputs, nodes.size(), " nodes are past the limit of ",
+            kMaxOutputs);
+    RequireKnownOperators(nodes);
+    for (const Json& node : nodes) {
       try {
-        nodes_.push_back(ReadNode(node));
+        Append(ReadNode(node));
       } catch (const Error& error) {
         Fail("node ", nodes_.size(), ": ", error.what());
       }
     }
-    std::vector<Symbol::Entry> heads = ReadEntries(Member(graph, "heads", Json::value_t::array));
+    const Json& heads = Member(graph, "heads", Json::value_t::array);
     Require(!heads.empty(), "\"heads\" is empty");
-    return Symbol(std::move(heads));
+    try {
+      return Symbol(ReadEntries(heads));
+    } catch (const Error& error) {
+      Fail("\"heads\": ", error.what());
+    }
   }
 
  private:
+  void Append(std::shared_ptr<Node> node) {
+    const int outputs = node->is_variable() ? 1 : node->op->NumOutputs();
+    total_outputs_ += outputs;
+    Require(total_outputs_ <= kMaxOutputs, "the nodes' outputs are past the limit of ",
+            kMaxOutputs);
+    output_counts_.push_back(outputs);
+    nodes_.push_back(std::move(node));
+  }
+
   std::shared_ptr<Node> ReadNode(const Json& json) {
     const auto type = Member(json, "op", Json::value_t::string).get<std::string>();
     const auto name = Member(json, "name", Json::value_t::string).get<std::string>();
+    Require(name.size() <= kMaxNameBytes, "its name of ", name.size(),
+            " bytes is past the limit of ", kMaxNameBytes);
     if (type == "null") return MakeVariable(name, ReadAttributes(json));
 
     const Json& inputs = Member(json, "inputs", Json::value_t::array);
@@ -102,7 +153,7 @@ class SymbolReader {
       const auto output = entry[1].get<uint64_t>();
       Require(node < nodes_.size(), "it refers to node ", node,
               ", which does not come before it: the index is wrong, or the graph has a cycle");
-      const uint64_t outputs = nodes_[node]->is_variable() ? 1 : nodes_[node]->op->NumOutputs();
+      const uint64_t outputs = output_counts_[node];
       Require(output < outputs, "it refers to output ", output, " of '", nodes_[node]->name,
               "', which has ", outputs);
       entries.push_back({nodes_[node], static_cast<int>(output)});
@@ -112,6 +163,8 @@ class SymbolReader {
 
   int64_t version_ = kOldestMxnetVersion;
   std::vector<std::shared_ptr<Node>> nodes_;
+  std::vector<int> output_counts_;  // By node.
+  int64_t total_outputs_ = 0;
 };
 
 }  // namespace
@@ -119,10 +172,12 @@ class SymbolReader {
 Symbol Symbol::FromJson(std::string_view json) {
   Require(std::ssize(json) <= kMaxJsonBytes, "symbol JSON of ", FormatBytes(std::ssize(json)),
           " is past the limit of ", FormatBytes(kMaxJsonBytes));
+  if (const std::optional<JsonFault> fault = FindJsonFault(json, kJsonLimits)) {
+    Fail(fault->offset ? StrCat("byte ", *fault->offset, ": ") : "", "the symbol is ",
+         fault->message);
+  }
   try {
     return SymbolReader().Read(Json::parse(json));
-  } catch (const Json::exception& error) {
-    Fail("the symbol is not valid JSON: ", error.what());
   } catch (const Error& error) {
     Fail("symbol JSON: ", error.what());
   }

@@ -2,6 +2,9 @@
 
 #include <fstream>
 
+#include <shoal/ops/operator_property.h>
+
+#include "graph/rewrite.h"
 #include "support/bound_symbol.h"
 #include "support/expect.h"
 #include "support/random_graph.h"
@@ -88,11 +91,126 @@ TEST(SymbolJson, BadFilesNameTheCause) {
   EXPECT_THAT(load(R"({"op": "Flatten", "inputs": []})"), FailsWith("\"name\""));
   EXPECT_THAT(load(R"({"op": "Warp", "name": "f", "inputs": []})"),
               FailsWith("unknown operator 'Warp'"));
-  EXPECT_THAT([] { Symbol::FromJson(std::string(1000000, '[')); }, FailsWith("not valid JSON"));
+  EXPECT_THAT([] { Symbol::FromJson(std::string(1000000, '[')); }, FailsWith("limit of 64 levels"));
   const std::string whole = SmallNetwork().ToJson();
   for (size_t size = 0; size + 1 < whole.size(); size += 17) {
-    EXPECT_THAT([&] { Symbol::FromJson(whole.substr(0, size)); }, FailsWith("not valid JSON"));
+    EXPECT_THAT([&] { Symbol::FromJson(whole.substr(0, size)); },
+                FailsWith(StrCat("byte ", size, ": "), "not valid JSON"));
   }
+}
+
+TEST(SymbolJson, AllUnsupportedOperatorsAreListedAtOnce) {
+  EXPECT_THAT(
+      [] {
+        Symbol::FromJson(R"({"nodes": [{"op": "null", "name": "x"},
+            {"op": "Custom", "name": "a", "inputs": [[0, 0]]},
+            {"op": "Flaten", "name": "b", "inputs": [[1, 0]]},
+            {"op": "Custom", "name": "c", "inputs": [[2, 1]]}], "heads": [[3, 0]]})");
+      },
+      FailsWith("2 operators are unsupported", "'Custom' (2 nodes", "'Flaten' (1 node; did you"));
+}
+
+TEST(SymbolJson, GraphsPastTheLimitsAreRefused) {
+  const auto load = [](const std::string& name, const std::string& node, int copies) {
+    std::string nodes = R"({"op": "null", "name": ")" + name + "\"}";
+    while (copies-- > 0) nodes += ", " + node;
+    return [nodes] { Symbol::FromJson(R"({"heads": [[9, 0]], "nodes": [)" + nodes + "]}"); };
+  };
+  const std::string split = R"({"op": "split", "name": "s", "inputs": [[0, 0]],
+                                "attrs": {"num_outputs": "100000"}})";
+  EXPECT_THAT(load("x", split, 11), FailsWith("node 11", "outputs are past the limit"));
+  EXPECT_THAT(load(std::string(1025, 'x'), "", 0), FailsWith("node 0", "name of 1025 bytes"));
+  EXPECT_THAT(load("x", "", 0), FailsWith("\"heads\"", "node 9"));
+  EXPECT_THAT(
+      [] {
+        Symbol::Variable("x").InferShape({{"x", Shape(std::vector<int64_t>(65, 1))}});
+      },
+      FailsWith("65 axes"));
+}
+
+TEST(SymbolJson, EveryOperatorThatMxnetsProgramsUseExists) {
+  std::istringstream names(
+      "Activation BatchNorm Concat concat Convolution Dropout Flatten FullyConnected Pooling "
+      "elemwise_add _add SoftmaxOutput Softmax LinearRegressionOutput LeakyReLU LRN Reshape tile "
+      "_contrib_BilinearResize2D Embedding RNN SliceChannel split SwapAxis transpose sigmoid "
+      "elemwise_mul Cast clip identity _copy SpatialTransformer _copyto _set_value _random_normal "
+      "_random_uniform argmax_channel norm sqrt Crop sgd_update sgd_mom_update adam_update "
+      "rmsprop_update rmspropalex_update signsgd_update signum_update _Greater_Equal _Not_Equal");
+  for (std::string name; names >> name;) EXPECT_NO_THROW(OperatorProperty::Create(name)) << name;
+  const auto expect_forms = [](const char* before, std::initializer_list<const char*> stems,
+                               std::initializer_list<const char*> ends) {
+    for (const char* stem : stems) {
+      for (const char* end : ends)
+        EXPECT_NO_THROW(OperatorProperty::Create(StrCat(before, stem, end)));
+    }
+  };
+  expect_forms("_", {"Plus", "Minus", "Mul", "Div", "Mod", "Power", "Maximum", "Minimum"},
+               {"", "Scalar"});
+  expect_forms("_R", {"Minus", "Div", "Mod", "Power"}, {"Scalar"});
+  expect_forms("_", {"plus", "minus", "mul", "div", "mod"}, {"", "_scalar"});
+}
+
+// Returns the number of BatchNorms that are left.
+int64_t ExpectFoldingToKeepTheResults(const Symbol& symbol, const ShapeMap& shapes) {
+  BoundSymbol bound(symbol, shapes);
+  bound.Forward(/*is_train=*/false);
+  std::vector<Values> expected;
+  for (const NDArray& output : bound.executor.outputs()) expected.push_back(output.ToVector());
+  ArrayMap weights = bound.executor.arg_dict();
+  weights.insert(bound.executor.aux_dict().begin(), bound.executor.aux_dict().end());
+  const Symbol folded = FoldBatchNorm(symbol, weights);
+  EXPECT_EQ(folded.ListOutputs(), symbol.ListOutputs());
+  BindArrays arrays;
+  for (const std::string& name : folded.ListAuxiliaryStates()) {
+    arrays.aux_states.insert(weights.extract(name));
+  }
+  arrays.arguments = weights;
+  Executor executor(folded, arrays);
+  executor.Forward(false);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_TRUE(AllClose(executor.outputs()[i].ToVector(), expected[i], 1e-4));
+  }
+  return std::ranges::count(folded.ListLayers(), "BatchNorm", &LayerInfo::op);
+}
+
+TEST(FoldBatchNorm, KeepsTheResultsOfRandomGraphs) {
+  for (uint32_t seed = 0; seed < 10; ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomGraph graph(seed);
+    ExpectFoldingToKeepTheResults(graph.symbol, graph.shapes);
+  }
+}
+
+TEST(FoldBatchNorm, MergesOnlyWhatNothingElseReads) {
+  const Symbol data = Symbol::Variable("data");
+  const auto left = [](const Symbol& symbol) {
+    return ExpectFoldingToKeepTheResults(symbol, {{"data", {2, 4, 4, 4}}});
+  };
+  const auto norm = [](const Symbol& input, const Attributes& settings = {}) {
+    return Symbol::Apply("BatchNorm", "norm", {input}, settings);
+  };
+  const auto convolve = [](const char* name, const std::vector<Symbol>& inputs, bool no_bias) {
+    return Symbol::Apply("Convolution", name, inputs,
+                         {{"kernel", "(1, 1)"},
+                          {"num_filter", "4"},
+                          {"num_group", "2"},
+                          {"no_bias", StrCat(no_bias)}});
+  };
+  const auto dense = [&data](const char* flatten) {
+    return Symbol::Apply("FullyConnected", "fc", {data},
+                         {{"num_hidden", "4"}, {"flatten", flatten}});
+  };
+  const Symbol convolution = convolve("conv", {data}, false);
+  EXPECT_EQ(left(norm(convolution)), 0);
+  EXPECT_EQ(left(norm(convolve("conv", {data}, true), {{"fix_gamma", "0"}, {"eps", "0.5"}})), 0);
+  EXPECT_EQ(left(norm(dense("1"))), 0);
+  EXPECT_EQ(left(norm(dense("0"), {{"axis", "-1"}})), 0);
+
+  EXPECT_EQ(left(norm(dense("0"))), 1);
+  EXPECT_EQ(left(norm(convolution, {{"axis", "2"}})), 1);
+  EXPECT_EQ(left(norm(convolution, {{"output_mean_var", "1"}})), 1);
+  EXPECT_EQ(left(Symbol::Group({norm(convolution), convolution})), 1);
+  EXPECT_EQ(left(convolve("twin", {norm(convolution), Symbol::Variable("conv_weight")}, true)), 1);
 }
 
 TEST(SymbolJson, AnAxisOfMinusOneOnceMeantTheWholeArray) {
@@ -109,7 +227,56 @@ TEST(SymbolJson, AnAxisOfMinusOneOnceMeantTheWholeArray) {
               FailsWith("mxnet_version"));
 }
 
-TEST(SymbolJson, RealFilesOfEveryEraInferTheirShapesAndBind) {
+// Faster than drawing a value for each of a real network's weights.
+void FillByRepeating(const NDArray& array, float centre, float spread) {
+  static const Values pattern = [] {
+    std::mt19937 random(1);
+    return SpreadValues(1009, random);
+  }();
+  Values run = pattern;
+  for (float& value : run) value = centre + spread * value;
+  array.WaitToWrite();
+  for (int64_t at = 0; at < array.size(); at += std::ssize(run)) {
+    std::copy_n(run.begin(), std::min(std::ssize(run), array.size() - at),
+                array.data<float>() + at);
+  }
+}
+
+void ExpectBothPassesToRun(const Symbol& symbol, const ShapeMap& shapes,
+                           const std::vector<Shape>& output_shapes) {
+  Executor executor = Executor::SimpleBind(symbol, {.shapes = shapes});
+  for (const auto& [name, array] : executor.arg_dict()) {
+    const Shape& shape = array.shape();
+    if (name == "data" || name.ends_with("_weight")) {
+      FillByRepeating(array, 0, name == "data" ? 1 : 2 / std::sqrt(shape.Product(1, shape.ndim())));
+    } else if (!name.ends_with("_label")) {
+      FillByRepeating(array, name.ends_with("_bias") || name.ends_with("_parameters") ? 0 : 1, 0.1);
+    }
+  }
+  executor.Forward(true);
+  executor.Backward(executor.outputs());
+  const auto is_finite = [](float x) { return std::isfinite(x); };
+  for (size_t i = 0; i < output_shapes.size(); ++i) {
+    EXPECT_EQ(executor.outputs().at(i).shape(), output_shapes[i]);
+    EXPECT_TRUE(std::ranges::all_of(executor.outputs()[i].ToVector(), is_finite));
+  }
+  const std::vector<std::string> names = symbol.ListArguments();
+  const auto first =
+      std::ranges::find_if(names, [](auto& name) { return name.ends_with("_weight"); });
+  const NDArray& gradient = executor.grad_dict().at(*first);
+  const auto is_zero = [&] {
+    return std::ranges::count(gradient.ToVector(), 0) == gradient.size();
+  };
+  // In training, a BatchNorm that sees one value for each channel passes no gradient.
+  if (is_zero()) {
+    executor.Forward(false);
+    executor.Backward(executor.outputs());
+  }
+  EXPECT_FALSE(is_zero());
+  EXPECT_TRUE(std::ranges::all_of(gradient.ToVector(), is_finite));
+}
+
+TEST(SymbolJson, RealFilesOfEveryEraRunForwardAndBackward) {
   if (!std::filesystem::exists(SharedData("shapes.json")))
     GTEST_SKIP() << "the shared data is absent";
   const auto expected = nlohmann::json::parse(std::ifstream(SharedData("shapes.json")));
@@ -125,11 +292,7 @@ TEST(SymbolJson, RealFilesOfEveryEraInferTheirShapesAndBind) {
     }
     const Symbol symbol = Symbol::FromJson(StrCat(std::ifstream(SharedData(file.key())).rdbuf()));
     EXPECT_EQ(symbol.InferShape(shapes).outputs, outputs);
-    Executor executor =
-        Executor::SimpleBind(symbol, {.shapes = shapes, .request = OpRequest::kNull});
-    executor.Forward(false);
-    executor.engine().WaitForAll();
-    EXPECT_EQ(executor.outputs().back().shape(), outputs.back());
+    ExpectBothPassesToRun(symbol, shapes, outputs);
   }
 }
 
