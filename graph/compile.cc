@@ -121,6 +121,28 @@ void CheckDevices(const Graph& graph, const BindOptions& options) {
   Require(options.optimize, "Bind: compute_type ", type, " needs optimize");
 }
 
+// Of a graph whose shapes and types are known.
+Plan PlanGraph(Graph& graph, const ContextMap& places, const BindOptions& options,
+               const StepOptions& step_options, const Engine& engine) {
+  const ScopedCpuThreads threads(engine.cpu_threads());
+  const bool stepwise = step_options.stepwise;
+  PlaceOnDevices(graph, options.ctx, options.group_to_ctx, places);
+  CheckDevices(graph, options);
+  for (const Graph::Op& op : graph.ops) CheckDeclarations(op);
+  if (!options.group_to_ctx.empty()) InsertTransfers(graph);
+  if (options.optimize && !stepwise) {
+    Fuse(graph);
+    ChooseFormats(graph, options.compute_type);
+  }
+  SeparateOutputs(graph);
+  Plan plan = PlanSteps(graph, step_options);
+  if (!options.group_to_ctx.empty() && !stepwise) OrderSteps(plan);
+  if (options.recompute && !stepwise) PlanRecomputation(plan);
+  PlanMemory(plan);
+  PlanSegments(plan, options.bucket_bytes, stepwise);
+  return plan;
+}
+
 }  // namespace
 
 Plan Compile(const Symbol& symbol, const BindArrays& arrays, const BindOptions& options,
@@ -137,24 +159,22 @@ Plan Compile(const Symbol& symbol, const BindArrays& arrays, const BindOptions& 
   AddKnown("auxiliary state", arrays.aux_states, aux_states, known);
   const StepOptions step_options{CompleteRequests(arrays), options.deterministic, stepwise};
 
-  const ScopedCpuThreads threads(engine.cpu_threads());
   InferShapes(graph, known.shapes);
   InferTypes(graph, known.types);
-  PlaceOnDevices(graph, options.ctx, options.group_to_ctx, known.places);
-  CheckDevices(graph, options);
-  for (const Graph::Op& op : graph.ops) CheckDeclarations(op);
-  if (!options.group_to_ctx.empty()) InsertTransfers(graph);
-  if (options.optimize && !stepwise) {
-    Fuse(graph);
-    ChooseFormats(graph, options.compute_type);
+  return PlanGraph(graph, known.places, options, step_options, engine);
+}
+
+int64_t PlanArenaBytes(const Symbol& symbol, const BindInputs& inputs) {
+  Graph graph(symbol);
+  InferShapes(graph, inputs.shapes);
+  InferTypes(graph, inputs.types);
+  StepOptions step_options;
+  for (const int index : graph.arguments) {
+    const Graph::Value& value = graph.values[index];
+    if (inputs.shapes.contains(value.name) || inputs.frozen.contains(value.name)) continue;
+    if (HasGradient(value.spec.dtype)) step_options.requests[value.name] = inputs.request;
   }
-  SeparateOutputs(graph);
-  Plan plan = PlanSteps(graph, step_options);
-  if (!options.group_to_ctx.empty() && !stepwise) OrderSteps(plan);
-  if (options.recompute && !stepwise) PlanRecomputation(plan);
-  PlanMemory(plan);
-  PlanSegments(plan, options.bucket_bytes, stepwise);
-  return plan;
+  return PlanGraph(graph, {}, {}, step_options, Engine::Default()).arena_bytes();
 }
 
 }  // namespace shoal

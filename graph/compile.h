@@ -11,4 +11,7 @@ namespace shoal {
 Plan Compile(const Symbol& symbol, const BindArrays& arrays, const BindOptions& options,
              Engine& engine, bool stepwise = false);
 
+// The planned_bytes of what SimpleBind would make on the CPU, without allocating its arrays.
+int64_t PlanArenaBytes(const Symbol& symbol, const BindInputs& inputs);
+
 }  // namespace shoal

@@ -5,12 +5,16 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 #include <ostream>
 
 #include <shoal/graph/split_executor.h>
 
 #include "engine/text.h"
+#include "graph/compile.h"
+#include "graph/flops.h"
+#include "graph/passes.h"
 #include "worker/drawing.h"
 #include "worker/flags.h"
 #include "worker/model.h"
@@ -27,6 +31,7 @@ constexpr int kInspectVersion = 1;
 struct Layer {
   LayerInfo info;
   int64_t parameters = 0;  // A shared weight counts where it is first used.
+  int64_t flops = 0;
 };
 
 // What needs shapes is left empty when they cannot be inferred.
@@ -39,6 +44,7 @@ struct Description {
   std::vector<Layer> layers;
   ShapeMap shapes;  // Of every variable and every layer's outputs.
   std::optional<int64_t> parameters;
+  std::optional<int64_t> flops;
   std::optional<int64_t> inference_bytes;
   std::optional<int64_t> training_bytes;
 };
@@ -98,12 +104,24 @@ void CountParameters(Description& description) {
   description.parameters = total;
 }
 
+void CountLayerFlops(const Symbol& symbol, const ShapeMap& given, Description& description) {
+  Graph graph(symbol);
+  InferShapes(graph, given);
+  int64_t total = 0;
+  for (size_t index = 0; index < graph.ops.size(); ++index) {
+    const int64_t flops = description.layers[index].flops = CountFlops(graph, graph.ops[index]);
+    Require(flops <= std::numeric_limits<int64_t>::max() - total, "the FLOPs are past 2^63");
+    total += flops;
+  }
+  description.flops = total;
+}
+
 int64_t PlannedBytes(const Symbol& symbol, const Description& description, OpRequest request) {
   BindInputs inputs{.request = request};
   for (const std::string& name : description.inputs) {
     inputs.shapes[name] = description.shapes.at(name);
   }
-  return Executor::SimpleBind(symbol, inputs).planned_bytes();
+  return PlanArenaBytes(symbol, inputs);
 }
 
 Description Describe(const Symbol& symbol, const ShapeMap& given) {
@@ -111,6 +129,7 @@ Description Describe(const Symbol& symbol, const ShapeMap& given) {
   description.shapes = InferAllShapes(symbol, given);
   if (description.shapes.empty()) return description;
   CountParameters(description);
+  CountLayerFlops(symbol, given, description);
   description.inference_bytes = PlannedBytes(symbol, description, OpRequest::kNull);
   description.training_bytes = PlannedBytes(symbol, description, OpRequest::kWrite);
   return description;
@@ -134,7 +153,8 @@ Json ToJson(const Description& description) {
                       {"op", layer.info.op},
                       {"inputs", layer.info.inputs},
                       {"outputs", arrays(layer.info.outputs)},
-                      {"parameters", known ? Json(layer.parameters) : Json()}});
+                      {"parameters", known ? Json(layer.parameters) : Json()},
+                      {"flops", known ? Json(layer.flops) : Json()}});
   }
   return {{"version", kInspectVersion},
           {"inputs", arrays(description.inputs)},
@@ -142,6 +162,7 @@ Json ToJson(const Description& description) {
           {"weights", arrays(description.weights)},
           {"aux_states", arrays(description.aux_states)},
           {"parameters", ToJson(description.parameters)},
+          {"flops", ToJson(description.flops)},
           {"planned_inference_bytes", ToJson(description.inference_bytes)},
           {"planned_training_bytes", ToJson(description.training_bytes)},
           {"groups", description.groups},
@@ -153,19 +174,21 @@ std::string ShapeText(const Description& description, const std::string& name) {
 }
 
 void PrintLayers(const Description& description, std::ostream& out) {
-  std::vector<std::array<std::string, 4>> rows = {{"layer", "operator", "output", "parameters"}};
+  std::vector<std::array<std::string, 5>> rows = {
+      {"layer", "operator", "output", "parameters", "FLOPs"}};
   for (const Layer& layer : description.layers) {
     rows.push_back({Printable(layer.info.name), layer.info.op,
                     ShapeText(description, layer.info.outputs.front()),
-                    description.parameters ? StrCat(layer.parameters) : "?"});
+                    description.parameters ? StrCat(layer.parameters) : "?",
+                    description.flops ? StrCat(layer.flops) : "?"});
   }
-  std::array<size_t, 4> widths{};
+  std::array<size_t, 5> widths{};
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   for (const auto& row : rows) {
-    out << fmt::format("{:{}}  {:{}}  {:{}}  {:>{}}\n", row[0], widths[0], row[1], widths[1],
-                       row[2], widths[2], row[3], widths[3]);
+    out << fmt::format("{:{}}  {:{}}  {:{}}  {:>{}}  {:>{}}\n", row[0], widths[0], row[1],
+                       widths[1], row[2], widths[2], row[3], widths[3], row[4], widths[4]);
   }
 }
 
@@ -182,10 +205,11 @@ void PrintTable(const Description& description, std::ostream& out) {
   for (const std::string& name : description.groups) out << ' ' << Printable(name);
   out << '\n';
   if (!description.parameters) {
-    out << "For shapes and memory, give the input's shape, as in --shape data=1,3,224,224\n";
+    out << "For shapes, FLOPs and memory, give the input's shape, as in --shape data=1,3,224,224\n";
     return;
   }
   out << "parameters: " << *description.parameters << '\n'
+      << "FLOPs of a forward pass: " << *description.flops << '\n'
       << "planned memory for intermediate values: " << FormatBytes(*description.inference_bytes)
       << " to predict, " << FormatBytes(*description.training_bytes) << " to train\n";
 }

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <shoal/graph/executor.h>
+
 #include "support/expect.h"
 #include "support/scratch.h"
 #include "worker/initializer.h"
@@ -138,7 +140,37 @@ TEST_F(Inspecting, GivesShapesParametersAndMemory) {
   EXPECT_GT(described["planned_inference_bytes"], 0);
   EXPECT_GT(described["planned_training_bytes"], described["planned_inference_bytes"]);
   EXPECT_THAT(Run({"data=4,1,28,28"}, false),
-              testing::ContainsRegex("conv1 +Convolution +\\(4, 20, 24, 24\\) +520\n"));
+              testing::ContainsRegex("conv1 +Convolution +\\(4, 20, 24, 24\\) +520 +2304000\n"));
+}
+
+TEST_F(Inspecting, CountsTwoFlopsForEachMultiplyAdd) {
+  const auto flops = [this](const Symbol& symbol, const std::vector<std::string>& shapes) {
+    symbol_ = symbol;
+    return json::parse(Run(shapes, true))["flops"].get<int64_t>();
+  };
+  // torchvision gives 1.814 billion multiply-adds for its own.
+  EXPECT_EQ(flops(Build("resnet18"), {"data=1,3,224,224"}), 3'628'146'688);
+  const Symbol data = Symbol::Variable("data");
+  const auto layer = [&data](const char* type, const Attributes& settings) {
+    return Symbol::Apply(type, "layer", {data}, settings);
+  };
+  const Attributes window = {{"kernel", "(3, 3)"}, {"num_filter", "6"}, {"num_group", "2"}};
+  EXPECT_EQ(flops(layer("Convolution", window), {"data=1,4,5,5"}), 2 * (6 * 3 * 3) * (2 * 9));
+  EXPECT_EQ(flops(layer("Deconvolution", window), {"data=1,4,5,5"}), 2 * (4 * 5 * 5) * (3 * 9));
+  EXPECT_EQ(flops(layer("batch_dot", {{"transpose_a", "1"}}), {"data=2,3,4", "layer_rhs=2,3,5"}),
+            2 * (2 * 4 * 5) * 3);
+  EXPECT_EQ(flops(layer("RNN", {{"mode", "gru"}, {"state_size", "5"}, {"num_layers", "2"}}),
+                  {"data=7,2,3"}),
+            2 * (7 * 2) * (3 * 5) * (3 + 5 + 5 + 5));
+}
+
+TEST_F(Inspecting, PlansAsBindingDoesButAllocatesNothing) {
+  const ShapeMap shapes = {{"data", {4, 1, 28, 28}}, {"softmax_label", {4}}};
+  EXPECT_EQ(json::parse(Run({"data=4,1,28,28"}, true))["planned_training_bytes"],
+            Executor::SimpleBind(symbol_, {.shapes = shapes}).planned_bytes());
+  symbol_ = Symbol::Apply("FullyConnected", "fc", {Symbol::Variable("data")},
+                          {{"num_hidden", "10000000"}, {"no_bias", "1"}});
+  EXPECT_EQ(json::parse(Run({"data=1,10000000"}, true))["parameters"], 100'000'000'000'000);
 }
 
 TEST_F(Inspecting, ListsLayersWithoutShapes) {
