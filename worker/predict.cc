@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 
 #include "data/atomic_file.h"
 #include "data/dataset.h"
 #include "data/npy_file.h"
 #include "data/sharding.h"
+#include "worker/batching.h"
 #include "worker/flags.h"
 #include "worker/predictor.h"
 #include "worker/text_networks.h"
@@ -34,30 +36,36 @@ std::vector<fs::path> OutputPaths(const Symbol& symbol, const fs::path& folder) 
   return paths;
 }
 
-// The shapes of the outputs for all samples, which must be those of the batches laid end to end.
-std::vector<Shape> WholeOutputShapes(const Model& model, int64_t samples, int64_t batch_size) {
-  std::vector<Shape> shapes = model.OutputShapes(batch_size);
-  if (samples == batch_size) return shapes;
-  const std::vector<Shape> single = model.OutputShapes(1);
-  const std::vector<Shape> pair = model.OutputShapes(2);
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    shapes[i] = single[i];
-    shapes[i][0] *= 2;
-    Require(
-        shapes[i] == pair[i], "the output '", model.symbol().ListOutputs()[i],
-        "' has no rows for each sample, so it cannot be computed in batches; give --batch-size ",
-        samples);
-    shapes[i][0] = single[i][0] * samples;
-  }
-  return shapes;
+// What --data holds, whatever its format.
+struct Samples {
+  int64_t count = 0;
+  Shape shape;  // Of one.
+  // Writes those in the range to host memory, as the type.
+  std::function<void(Range, DType, std::byte*)> read;
+};
+
+Samples OpenSamples(const PredictOptions& options) {
+  const auto file = std::make_shared<const NpyFile>(options.data);
+  Require(file->row_shape().known(), file->path(), " has shape ", file->shape(),
+          ", so its samples are empty");
+  return {file->rows(), file->row_shape(), [file](Range rows, DType dtype, std::byte* target) {
+            file->ReadRows(rows.begin, rows.end, dtype, target);
+          }};
 }
 
-std::vector<NDArray> RunBatch(Predictor& predictor, const NpyFile& data, Range rows) {
-  const NDArray input = predictor.Input(rows.size());
+std::vector<NDArray> RunBatch(Predictor& predictor, const Batching& batching,
+                              const Samples& samples, Range rows) {
+  const int64_t fed_rows = batching.is_fixed ? batching.rows : rows.size();
+  const NDArray input = predictor.Input(fed_rows);
   std::vector<std::byte> values(input.size_bytes());
-  data.ReadRows(rows.begin, rows.end, input.dtype(), values.data());
+  samples.read(rows, input.dtype(), values.data());
   input.CopyFromBytes(values);
-  return predictor.Run();
+  std::vector<NDArray> outputs = predictor.Run();
+  if (fed_rows == rows.size() || !predictor.leads()) return outputs;
+  for (NDArray& output : outputs) {
+    output = output.Slice(0, output.shape()[0] / fed_rows * rows.size());
+  }
+  return outputs;
 }
 
 void MakeFolder(const fs::path& folder) {
@@ -67,15 +75,14 @@ void MakeFolder(const fs::path& folder) {
 }
 
 void PredictSamples(const PredictOptions& options, const Symbol& symbol) {
-  const NpyFile data(options.data);
-  Require(data.row_shape().known(), data.path(), " has shape ", data.shape(),
-          ", so its samples are empty");
-  const Model model(symbol, data.row_shape());
-  const int64_t batch_size = std::clamp<int64_t>(data.rows(), 1, options.batch_size);
-  const std::vector<Shape> shapes = WholeOutputShapes(model, data.rows(), batch_size);
+  const Samples samples = OpenSamples(options);
+  const Batching batching = Batching::Choose(WithPlainLabels(symbol), options.params, samples.shape,
+                                             samples.count, options.batch_size);
+  const std::vector<Shape> shapes = batching.WholeOutputShapes(samples.count);
   const std::vector<fs::path> paths = OutputPaths(symbol, options.output);
 
-  const std::unique_ptr<Predictor> predictor = Predictor::Create(options, model, batch_size);
+  const std::unique_ptr<Predictor> predictor =
+      Predictor::Create(options, batching.model, batching.rows);
   if (predictor == nullptr) return;
 
   if (predictor->leads()) MakeFolder(options.output);
@@ -84,9 +91,9 @@ void PredictSamples(const PredictOptions& options, const Symbol& symbol) {
   for (size_t i = 0; i < paths.size() && predictor->leads(); ++i) {
     files.emplace_back(paths[i]).WriteText(FormatNpyHeader(shapes[i], types[i]));
   }
-  for (int64_t row = 0; row < data.rows(); row += batch_size) {
-    const std::vector<NDArray> outputs =
-        RunBatch(*predictor, data, {row, std::min(data.rows(), row + batch_size)});
+  for (int64_t row = 0; row < samples.count; row += batching.rows) {
+    const Range rows{row, std::min(samples.count, row + batching.rows)};
+    const std::vector<NDArray> outputs = RunBatch(*predictor, batching, samples, rows);
     for (size_t i = 0; i < files.size(); ++i) files[i].WriteElements(outputs[i]);
   }
   predictor->Close();
@@ -130,6 +137,7 @@ void PredictText(const PredictOptions& options, const Symbol& symbol, const Text
   const TextFile source(options.data);
   const std::shared_ptr<const Dataset> text = OpenTextDataset(source, vocabulary, cut);
   const Model model = Model::OfSequences(symbol, cut.seq_len);
+  RequireWeightsToFit(model, options.params);
   const Shape shape{source.size(), CountClasses(model)};
   const int64_t batch_size = std::min(text->size(), options.batch_size);
 

@@ -5,6 +5,8 @@
 
 #include <shoal/graph/split_executor.h>
 
+#include "graph/call.h"
+#include "graph/rewrite.h"
 #include "kvstore/origin.h"
 #include "worker/planning.h"
 #include "worker/weights.h"
@@ -21,15 +23,13 @@ class WholePredictor final : public Predictor {
   WholePredictor(const PredictOptions& options, const Model& model, int64_t batch_size)
       : model_(model),
         options_(BindOptionsOf(options.devices)),
-        executor_(
-            Executor::SimpleBind(model.symbol(), InputsOf(model, batch_size, *engine_), options_)) {
-    LoadWeights(model, options.params, ArraysOf(executor_));
+        executor_(BindFolded(options.params, batch_size)) {
     options_.shared_exec = &executor_;
   }
 
   NDArray Input(int64_t rows) override {
     if (rows != executor_.arg_dict().at(model_.data_name()).shape()[0]) {
-      executor_ = Executor::SimpleBind(model_.symbol(), InputsOf(model_, rows, *engine_), options_);
+      executor_ = Executor::SimpleBind(folded_, InputsOf(model_, rows, *engine_), options_);
     }
     return executor_.arg_dict().at(model_.data_name());
   }
@@ -40,9 +40,29 @@ class WholePredictor final : public Predictor {
   }
 
  private:
+  Executor BindFolded(const std::string& params, int64_t rows) {
+    ArrayMap values;
+    for (const auto& [name, shape, dtype] : DescribeWeights(model_)) {
+      values[name] = NDArray(shape, Context::Cpu(), dtype, *engine_);
+    }
+    LoadWeights(model_, params, {.arguments = values});
+    folded_ = FoldBatchNorm(model_.symbol(), values);
+    const TypeMap types = ByName(folded_.ListArguments(), folded_.InferType({}).arguments);
+    for (const auto& [name, shape] : model_.InputShapes(rows)) {
+      (values[name] = NDArray(shape, options_.ctx, types.at(name), *engine_)).SetZero();
+    }
+    BindArrays arrays;
+    for (const auto& [name, array] : values) {
+      (types.contains(name) ? arrays.arguments : arrays.aux_states)[name] =
+          OnContext(array, options_.ctx);
+    }
+    return {folded_, std::move(arrays), options_};
+  }
+
   const Model& model_;
   std::unique_ptr<Engine> engine_ = Engine::Create();
   BindOptions options_;
+  Symbol folded_;
   Executor executor_;
 };
 

@@ -12,6 +12,7 @@
 
 #include "data/atomic_file.h"
 #include "data/mapped_file.h"
+#include "graph/call.h"
 #include "worker/initializer.h"
 #include "worker/printable.h"
 
@@ -107,13 +108,6 @@ bool IsFinite(const NDArray& array) {
                              [](float x) { return std::isfinite(x); });
 }
 
-NDArray OnHost(const NDArray& array) {
-  if (!array.ctx().is_gpu()) return array;
-  NDArray copy(array.shape(), Context::Cpu(), array.dtype(), array.engine());
-  array.CopyTo(copy);
-  return copy;
-}
-
 }  // namespace
 
 NDArray FindWeight(const BindArrays& arrays, const std::string& name) {
@@ -175,13 +169,6 @@ void RequireWeightsToFit(const Model& model, const std::filesystem::path& path) 
   RequireMatch(model, ListByVariable(file), path);
 }
 
-ShapeMap ListStoredShapes(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  ShapeMap shapes;
-  for (const auto& [name, array] : ListByVariable(file)) shapes[name] = array.shape;
-  return shapes;
-}
-
 uint32_t ChecksumOfFrozen(const Model& model, const std::filesystem::path& path) {
   std::set<std::string> names = model.tuning().frozen_weights;
   names.insert(model.tuning().frozen_states.begin(), model.tuning().frozen_states.end());
@@ -214,7 +201,7 @@ void SaveWeights(const Model& model, const std::filesystem::path& path, ParamsFo
   }
   WriteArrays(path, format, arrays, [&](size_t index, AtomicFile& file) {
     if (index == names.size()) return file.Write(code_points);
-    const NDArray array = OnHost(fetch(names[index]));
+    const NDArray array = OnContext(fetch(names[index]), Context::Cpu());
     Require(IsFinite(array), "'", names[index], "' is no longer finite, so ", path,
             " was not written; lower --lr");
     file.WriteElements(array);

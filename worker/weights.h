@@ -35,9 +35,6 @@ void LoadWeights(const Model& model, const std::filesystem::path& path, const Bi
 // or without "arg:" and "aux:", and any element type, but no missing array and no other shape.
 void RequireWeightsToFit(const Model& model, const std::filesystem::path& path);
 
-// The shapes in the file, by variable.
-ShapeMap ListStoredShapes(const std::filesystem::path& path);
-
 // Of the names of the frozen variables, and of their values if `path` is not empty.
 uint32_t ChecksumOfFrozen(const Model& model, const std::filesystem::path& path);
 

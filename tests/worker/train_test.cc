@@ -434,6 +434,21 @@ TEST_F(Predicting, TakesAnyNumberOfSamplesInAnyBatches) {
   }
 }
 
+TEST_F(Predicting, FillsTheLastBatchOfANetworkWithOneBatchSize) {
+  UseRandomDenseWeights();
+  const auto predict = [this](const Symbol& input) {
+    UseSymbol(Dense("fc", {input}));
+    Predict({options_.symbol, options_.params, folder_ / "x.npy", folder_ / "out"});
+    return LoadNpy(folder_ / "out/fc_output.npy").ToVector();
+  };
+  const Values expected = predict(data_);
+  for (const char* shape : {"(1, -1)", "(6, 5)", "(20, -1)"}) {
+    EXPECT_THAT(predict(Symbol::Apply("Reshape", "fixed", {data_}, {{"shape", shape}})),
+                Pointwise(FloatNear(1e-6), expected))
+        << shape;
+  }
+}
+
 TEST_F(Predicting, WritesEveryOutputInsideTheFolder) {
   UseRandomDenseWeights();
   UseSymbol(Symbol::Group({Dense("fc", {data_}), Symbol::Apply("Flatten", "../up", {data_})}));
