@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Trains the built-in networks with Shoal and with PyTorch in turn, and prints the ratios.
+"""Trains the built-in networks with Shoal, PyTorch and MXNet in turn, and prints the ratios.
 
 Each round runs every side once, in a process of its own. A ratio is the median of the rounds'
 ratios, so that a slow spell of the machine falls on both sides.
@@ -12,7 +12,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from figures import spread
 
 BENCH = Path(__file__).resolve().parent
 SHAKESPEARE = BENCH.parent.parent / "shared/data/text/tinyshakespeare.txt"
+TEXT_NETWORKS = ("lstm", "gpt")
 Result = dict[str, Any]
 
 
@@ -68,7 +71,7 @@ def run(command: list[str], threads: int) -> str:
 def run_shoal(case: Case, options: argparse.Namespace) -> Result:
     samples = case.batch_size * (case.untimed_steps + case.steps)
     command = [options.shoal, "train", *case.flags()]
-    if case.network in ("lstm", "gpt"):
+    if case.network in TEXT_NETWORKS:
         # One bucket gives every batch the shape of PyTorch's. A sample is then a character.
         command += [f"--data-train={options.text}", "--num-buckets=1"]
     else:
@@ -90,6 +93,28 @@ def run_torch(case: Case, mode: str, options: argparse.Namespace) -> Result:
     return result
 
 
+def run_mxnet(case: Case, options: argparse.Namespace) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        save = [options.shoal, "train", f"--network={case.network}", "--dataset=synthetic"]
+        save += ["--num-examples=2", "--num-epochs=1", f"--model-prefix={folder}/net"]
+        run(save, options.threads)
+        command = [options.mxnet_python, str(BENCH / "mxnet_train.py"), *case.flags()]
+        command += [f"--symbol={folder}/net-symbol.json"]
+        result: Result = json.loads(run(command, options.threads))
+    return result
+
+
+def peers_of(case: Case, options: argparse.Namespace) -> dict[str, Callable[[], Result]]:
+    """By a name with {} for the version."""
+    peers: dict[str, Callable[[], Result]] = {}
+    if options.torch_python:
+        for mode in options.modes:
+            peers[f"PyTorch {{}} {mode}"] = partial(run_torch, case, mode, options)
+    if options.mxnet_python and not options.gpu and case.network not in TEXT_NETWORKS:
+        peers["MXNet {}"] = partial(run_mxnet, case, options)
+    return peers
+
+
 def compare(ours: list[Result], theirs: list[Result], field: str, unit: float) -> str:
     """Three cells: both medians, and the median ratio with its range."""
     ratios = [a[field] / b[field] for a, b in zip(ours, theirs, strict=True)]
@@ -100,16 +125,17 @@ def compare(ours: list[Result], theirs: list[Result], field: str, unit: float) -
 
 def measure(case: Case, options: argparse.Namespace) -> None:
     ours: list[Result] = []
-    theirs: dict[str, list[Result]] = {mode: [] for mode in options.modes}
-    for _ in range(options.rounds):
+    peers = peers_of(case, options)
+    theirs: dict[str, list[Result]] = {name: [] for name in peers}
+    for _ in range(options.rounds if peers else 0):
         ours.append(run_shoal(case, options))
-        for mode, results in theirs.items():
-            results.append(run_torch(case, mode, options))
+        for name, results in theirs.items():
+            results.append(peers[name]())
     memory = "peak_gpu_memory_bytes" if options.gpu else "peak_memory_bytes"
-    for mode, results in theirs.items():
+    for name, results in theirs.items():
         print(
             f"| {case.network}, batch {case.batch_size}, {case.dtype}",
-            f"{results[0]['version']} {mode}",
+            name.format(results[0]["version"]),
             compare(ours, results, "samples_per_second", 1),
             compare(ours, results, memory, 2**20),
             f"{results[0]['imported_memory_bytes'] / 2**20:,.0f} |",
@@ -121,7 +147,8 @@ def measure(case: Case, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("networks", nargs="*", help="by default, all")
-    parser.add_argument("--torch-python", default=sys.executable, help="has torch and torchvision")
+    parser.add_argument("--torch-python", help="has torch and torchvision")
+    parser.add_argument("--mxnet-python", help="has mxnet")
     parser.add_argument("--shoal", default=str(BENCH.parent / "build/bin/shoal"))
     parser.add_argument("--text", default=str(SHAKESPEARE), help="what lstm and gpt train on")
     parser.add_argument("--gpu", action="store_true", help="train on GPU 0")
@@ -129,13 +156,15 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    if not options.torch_python and not options.mxnet_python:
+        parser.error("give --torch-python, --mxnet-python or both")
     options.modes = options.modes or ["eager", *(["graphed", "compiled"] if options.gpu else [])]
     cases = GPU_CASES if options.gpu else CPU_CASES
     if unknown := set(options.networks) - {case.network for case in cases}:
         parser.error(f"there is no case for {', '.join(sorted(unknown))}")
 
-    print("| Case | PyTorch | Shoal samples/s | PyTorch samples/s | Ratio ", end="")
-    print("| Shoal MiB | PyTorch MiB | Ratio | Host MiB after `import torch` |")
+    print("| Case | Peer | Shoal samples/s | Peer samples/s | Ratio ", end="")
+    print("| Shoal MiB | Peer MiB | Ratio | Peer's host MiB after import |")
     print("|---" * 9 + "|")
     for case in cases:
         if not options.networks or case.network in options.networks:
