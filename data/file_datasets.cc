@@ -1,3 +1,5 @@
+#include "data/file_datasets.h"
+
 #include <cmath>
 #include <string>
 #include <utility>
@@ -5,9 +7,8 @@
 
 #include <shoal/engine/error.h>
 
-#include "data/dataset.h"
-#include "data/idx.h"
-#include "data/npy_file.h"
+#include "data/csv_layout.h"
+#include "engine/text.h"
 
 namespace shoal {
 namespace {
@@ -16,89 +17,64 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDebianFolder = "/usr/share/datasets/fashion-mnist";
 
-// The part of a data set that its label file gives.
-class LabelledDataset : public Dataset {
- public:
-  int64_t size() const final { return std::ssize(labels_); }
+std::byte* BytesOf(std::span<float> values) { return std::as_writable_bytes(values).data(); }
 
-  void RequireLabelsBelow(int64_t num_classes) const final {
+class TableDataset final : public Dataset {
+ public:
+  // `remedy` says what to check if a label is out of range.
+  TableDataset(std::shared_ptr<const Table> samples, std::shared_ptr<const Table> labels,
+               std::optional<double> scale, std::string remedy)
+      : samples_(std::move(samples)),
+        label_table_(std::move(labels)),
+        scale_(ScaleOf(*samples_, scale)),
+        remedy_(std::move(remedy)) {
+    const fs::path& path = samples_->path();
+    const int64_t rows = samples_->rows();
+    const Shape shape = label_table_->shape();
+    Require(samples_->shape().size() > 0, path, " has shape ", samples_->shape(),
+            " and so holds no samples");
+    Require(rows <= kMaxSamples, path, " has ", rows, " samples; the limit is ", kMaxSamples);
+    Require(shape[0] == rows, label_table_->path(), " has ", shape[0], " labels, but ", path,
+            " has ", rows, " samples");
+    Require(shape.size() == rows, label_table_->path(), " has shape ", shape,
+            "; expected one class number for each sample, so take the argmax of one-hot labels");
+    labels_.resize(rows);
+    for (int64_t row = 0; row < rows; ++row) {
+      label_table_->ReadRow(row, DType::kFloat32, BytesOf({&labels_[row], 1}));
+    }
+  }
+
+  int64_t size() const override { return std::ssize(labels_); }
+
+  Shape sample_shape() const override {
+    const Shape shape = samples_->row_shape();
+    return samples_->holds_pixels() && shape.ndim() == 2 ? Shape{1, shape[0], shape[1]} : shape;
+  }
+
+  void Read(int64_t index, std::span<float> values, std::span<float> labels) const override {
+    samples_->ReadRow(index, DType::kFloat32, BytesOf(values));
+    for (float& value : values) value *= scale_;
+    labels[0] = labels_[index];
+  }
+
+  void RequireLabelsBelow(int64_t num_classes) const override {
     for (int64_t row = 0; row < size(); ++row) {
       const float label = labels_[row];
       if (label >= 0 && label < static_cast<float>(num_classes) && label == std::trunc(label)) {
         continue;
       }
-      Fail(label_path_, ", row ", row, " (counting from 0): the label is ", label,
+      Fail(label_table_->path(), ", ", label_table_->Locate(row), ": the label is ", label,
            ", but the network has ", num_classes, " classes; expected a whole number from 0 to ",
-           num_classes - 1, ", so check the labels and --num-classes");
+           num_classes - 1, ", so check ", remedy_, " and --num-classes");
     }
   }
 
- protected:
-  explicit LabelledDataset(fs::path label_path) : label_path_(std::move(label_path)) {}
-
-  // Returns room for the labels, once it is clear that there is one for each sample.
-  float* AllocateLabels(const Shape& labels, const fs::path& sample_path, const Shape& samples) {
-    Require(samples.size() > 0, sample_path, " has shape ", samples, " and so holds no samples");
-    Require(samples[0] <= kMaxSamples, sample_path, " has ", samples[0], " samples; the limit is ",
-            kMaxSamples);
-    Require(labels[0] == samples[0], label_path_, " has ", labels[0], " labels, but ", sample_path,
-            " has ", samples[0], " samples");
-    Require(labels.size() == labels[0], label_path_, " has shape ", labels,
-            "; expected one class number for each sample, so take the argmax of one-hot labels");
-    labels_.resize(labels[0]);
-    return labels_.data();
-  }
-
-  float label(int64_t index) const { return labels_[index]; }
-
  private:
-  fs::path label_path_;
+  std::shared_ptr<const Table> samples_;
+  std::shared_ptr<const Table> label_table_;
+  float scale_;
+  std::string remedy_;
   std::vector<float> labels_;
-};
-
-class IdxDataset final : public LabelledDataset {
- public:
-  IdxDataset(const fs::path& image_path, const fs::path& label_path)
-      : LabelledDataset(label_path), images_(LoadIdx(image_path)) {
-    Require(images_.shape.ndim() == 3, image_path, " has shape ", images_.shape,
-            "; expected (images, rows, columns)");
-    const IdxArray labels = LoadIdx(label_path);
-    std::copy(labels.values.begin(), labels.values.end(),
-              AllocateLabels(labels.shape, image_path, images_.shape));
-  }
-
-  Shape sample_shape() const override { return {1, images_.shape[1], images_.shape[2]}; }
-
-  void Read(int64_t index, std::span<float> values, std::span<float> labels) const override {
-    const int64_t count = images_.shape[1] * images_.shape[2];
-    const uint8_t* pixels = &images_.values[index * count];
-    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(pixels[i]) * (1.0F / 255);
-    labels[0] = label(index);
-  }
-
- private:
-  IdxArray images_;
-};
-
-class NpyDataset final : public LabelledDataset {
- public:
-  NpyDataset(const fs::path& sample_path, const fs::path& label_path)
-      : LabelledDataset(label_path), samples_(sample_path) {
-    const NpyFile labels(label_path);
-    float* target = AllocateLabels(labels.shape(), sample_path, samples_.shape());
-    labels.ReadRows(0, labels.rows(), DType::kFloat32, reinterpret_cast<std::byte*>(target));
-  }
-
-  Shape sample_shape() const override { return samples_.row_shape(); }
-
-  void Read(int64_t index, std::span<float> values, std::span<float> labels) const override {
-    samples_.ReadRows(index, index + 1, DType::kFloat32,
-                      reinterpret_cast<std::byte*>(values.data()));
-    labels[0] = label(index);
-  }
-
- private:
-  NpyFile samples_;
 };
 
 fs::path FindIdxFile(const fs::path& folder, const std::string& name) {
@@ -113,10 +89,41 @@ fs::path FindIdxFile(const fs::path& folder, const std::string& name) {
 
 std::shared_ptr<const Dataset> OpenIdxDataset(const fs::path& folder, const std::string& part) {
   const fs::path images = FindIdxFile(folder, part + "-images-idx3-ubyte");
-  return std::make_shared<IdxDataset>(images, FindIdxFile(folder, part + "-labels-idx1-ubyte"));
+  return OpenTableDataset(OpenTable(images),
+                          {.labels = FindIdxFile(folder, part + "-labels-idx1-ubyte")});
 }
 
 }  // namespace
+
+int64_t FindLabelColumn(const Table& table, const std::string& wanted) {
+  const std::vector<std::string> names = table.column_names();
+  const int64_t columns = table.shape()[1];
+  std::vector<int64_t> found;
+  for (int64_t i = 0; i < std::ssize(names); ++i) {
+    if (wanted.empty() ? IsLabelName(names[i]) : ToLower(Trim(wanted)) == ToLower(names[i])) {
+      found.push_back(i);
+    }
+  }
+  if (found.size() > 1) {
+    Fail(table.path(), ": columns ", found[0] + 1, " and ", found[1] + 1,
+         " could both be the label; give --label-column the number of one");
+  }
+  const std::optional<int64_t> number = ParseNumber<int64_t>(wanted);
+  if (number) {
+    Require(1 <= *number && *number <= columns, "--label-column is ", *number, ", but ",
+            table.path(), " has columns 1 to ", columns);
+    return *number - 1;
+  }
+  if (!found.empty()) return found[0];
+  if (wanted.empty()) return 0;
+  Require(wanted == "last", table.path(), " has no column '", wanted, "'; ",
+          names.empty() ? "it has no header, so give a number" : SuggestName(wanted, names));
+  return columns - 1;
+}
+
+float ScaleOf(const Table& table, std::optional<double> wanted) {
+  return static_cast<float>(wanted.value_or(table.holds_pixels() ? 1.0 / 255 : 1));
+}
 
 TrainingData OpenFashionMnist(const fs::path& folder) {
   const fs::path source = folder.empty() ? kDebianFolder : folder;
@@ -124,7 +131,21 @@ TrainingData OpenFashionMnist(const fs::path& folder) {
 }
 
 std::shared_ptr<const Dataset> OpenNpyDataset(const fs::path& samples, const fs::path& labels) {
-  return std::make_shared<NpyDataset>(samples, labels);
+  return OpenTableDataset(OpenTable(samples), {.labels = labels});
+}
+
+std::shared_ptr<const Dataset> OpenTableDataset(const std::shared_ptr<const Table>& samples,
+                                                const TableOptions& options) {
+  if (!options.labels.empty()) {
+    return std::make_shared<TableDataset>(samples, OpenTable(options.labels), options.scale,
+                                          "the labels");
+  }
+  Require(samples->shape().ndim() == 2 && samples->shape()[1] > 1, samples->path(), " has shape ",
+          samples->shape(), "; expected rows of a label and values, or a file of labels beside it");
+  const int64_t column = FindLabelColumn(*samples, options.label_column);
+  return std::make_shared<TableDataset>(
+      WithoutColumn(samples, column), OnlyColumn(samples, column), options.scale,
+      StrCat("--label-column (column ", column + 1, " was taken)"));
 }
 
 }  // namespace shoal

@@ -8,13 +8,13 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <optional>
 
 #include "data/byte_reader.h"
 
 namespace shoal {
 namespace {
 
-constexpr uint8_t kUnsignedByteType = 0x08;
 constexpr int64_t kPieceBytes = int64_t{1} << 20;
 constexpr int64_t kMaxDeflateRatio = 1032;
 
@@ -30,10 +30,11 @@ class GzipReader {
   }
 
   int64_t offset() const { return offset_; }
+  bool gzipped() const { return gzdirect(file_.get()) == 0; }
 
   // No file of this length holds more.
   int64_t MaxRemainingBytes() const {
-    return file_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : kMaxDeflateRatio) - offset_;
+    return file_bytes_ * (gzipped() ? kMaxDeflateRatio : 1) - offset_;
   }
 
   void Read(void* target, int64_t bytes, std::string_view what) {
@@ -67,33 +68,51 @@ class GzipReader {
   int64_t offset_ = 0;
 };
 
-Shape ReadShape(GzipReader& reader, const std::filesystem::path& path) {
+std::optional<DType> TypeOfCode(uint8_t code) {
+  // clang-format off
+  switch (code) {
+    case 0x08: return DType::kUint8;
+    case 0x09: return DType::kInt8;
+    case 0x0B: return DType::kInt16;
+    case 0x0C: return DType::kInt32;
+    case 0x0D: return DType::kFloat32;
+    case 0x0E: return DType::kFloat64;
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+IdxArray ReadHeader(GzipReader& reader, const std::filesystem::path& path) {
   std::array<uint8_t, 4> magic{};
   reader.Read(magic.data(), magic.size(), "the header");
-  if (magic[0] != 0 || magic[1] != 0 || magic[2] != kUnsignedByteType || magic[3] == 0) {
-    FailAtByte(path, 0, "this is not an idx file of unsigned bytes, which starts with 00 00 08");
+  const std::optional<DType> dtype = TypeOfCode(magic[2]);
+  if (magic[0] != 0 || magic[1] != 0 || !dtype || magic[3] == 0 || magic[3] > kMaxFileAxes) {
+    FailAtByte(path, 0, "this is not an idx file, which starts with bytes such as 00 00 08 03",
+               reader.gzipped() ? "; other formats must be unpacked first" : "");
   }
   std::vector<int64_t> dims(magic[3]);
-  double size = 1;  // The product may pass any integer.
+  auto size = static_cast<double>(SizeOf(*dtype));  // The product may pass any integer.
   for (int64_t& dim : dims) {
     uint32_t extent = 0;
     reader.Read(&extent, sizeof(extent), "the header");
     dim = be32toh(extent);
+    if (dim == 0) FailAtByte(path, reader.offset() - 4, "an extent is 0, so it holds no values");
     size *= static_cast<double>(dim);
     if (size > static_cast<double>(reader.MaxRemainingBytes())) {
       FailAtByte(path, reader.offset() - 4, "an extent of ", dim,
                  " needs more bytes than the file holds; it is cut off or corrupt");
     }
   }
-  return Shape(std::move(dims));
+  return {.shape = Shape(std::move(dims)), .dtype = *dtype};
 }
 
 }  // namespace
 
 IdxArray LoadIdx(const std::filesystem::path& path) {
   GzipReader reader(path);
-  IdxArray array{.shape = ReadShape(reader, path)};
-  const int64_t size = array.shape.size();
+  IdxArray array = ReadHeader(reader, path);
+  const int64_t width = SizeOf(array.dtype);
+  const int64_t size = array.shape.size() * width;
   // Pages are touched only as values arrive, since a gzipped file's length proves little.
   array.values.reserve(std::min(size, 256 * kPieceBytes));
   for (int64_t done = 0; done < size; done = std::ssize(array.values)) {
@@ -102,6 +121,10 @@ IdxArray LoadIdx(const std::filesystem::path& path) {
     reader.Read(&array.values[done], piece, "the values");
   }
   reader.RequireEnd();
+  for (auto value = array.values.begin(); width > 1 && value != array.values.end();
+       value += width) {
+    std::reverse(value, value + width);
+  }
   return array;
 }
 

@@ -1,0 +1,93 @@
+#include "data/csv_cells.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string>
+
+#include "engine/text.h"
+
+namespace shoal {
+namespace {
+
+constexpr size_t kMaxNumberBytes = 512;
+
+bool IsBlank(char c) { return c == ' ' || c == '\t'; }
+bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+
+std::string_view WithoutPadding(std::string_view cell) {
+  while (!cell.empty() && IsBlank(cell.front())) cell.remove_prefix(1);
+  while (!cell.empty() && IsBlank(cell.back())) cell.remove_suffix(1);
+  return cell;
+}
+
+std::string_view Unquoted(std::string_view cell) {
+  cell = WithoutPadding(cell);
+  const bool quoted =
+      cell.size() >= 2 && cell.front() == cell.back() && (cell[0] == '"' || cell[0] == '\'');
+  return quoted ? WithoutPadding(cell.substr(1, cell.size() - 2)) : cell;
+}
+
+std::optional<double> ParsePlain(std::string_view text) {
+  const std::optional<double> value = ParseNumber<double>(text);
+  if (!value || !(std::abs(*value) <= std::numeric_limits<float>::max())) return std::nullopt;
+  return value;
+}
+
+// Such as 1,234,567: one to three digits, and then threes.
+bool IsGrouped(std::string_view digits, char group) {
+  if (digits.size() % 4 == 0 || digits.front() == '0') return false;
+  for (size_t i = 0; i < digits.size(); ++i) {
+    if ((digits.size() - i) % 4 == 0 ? digits[i] != group : !IsDigit(digits[i])) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string_view TakeLine(std::string_view& text) {
+  const size_t end =
+      std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
+  const std::string_view line = text.substr(0, end);
+  text.remove_prefix(end);
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  return line;
+}
+
+void SplitCells(std::string_view line, char separator, std::vector<std::string_view>& cells) {
+  cells.clear();
+  bool in_quotes = false;
+  size_t begin = 0;
+  for (size_t i = 0; i <= line.size(); ++i) {
+    if (i < line.size()) {
+      in_quotes ^= line[i] == '"';
+      if (in_quotes || (separator == ' ' ? !IsBlank(line[i]) : line[i] != separator)) continue;
+    }
+    if (separator != ' ' || i > begin) cells.push_back(Unquoted(line.substr(begin, i - begin)));
+    begin = i + 1;
+  }
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+}
+
+std::optional<double> ParseCell(std::string_view cell, char mark) {
+  if (cell.empty() || cell.size() > kMaxNumberBytes) return std::nullopt;
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  // Most cells are pixels, counts or classes.
+  if (cell.size() <= 9 && std::ranges::all_of(cell, IsDigit)) return ParseNumber<int>(cell);
+  if (mark == '.' && cell.find(',') == std::string_view::npos) return ParsePlain(cell);
+
+  const char group = mark == '.' ? ',' : '.';
+  if (const size_t last_group = cell.rfind(group); last_group != std::string_view::npos) {
+    const size_t sign = cell.starts_with('-') ? 1 : 0;
+    const size_t point = std::min(cell.find(mark), cell.size());
+    if (last_group > point || !IsGrouped(cell.substr(sign, point - sign), group)) {
+      return std::nullopt;
+    }
+  }
+  std::string plain(cell);
+  std::erase(plain, group);
+  std::ranges::replace(plain, mark, '.');
+  return ParsePlain(plain);
+}
+
+}  // namespace shoal

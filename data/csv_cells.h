@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace shoal {
+
+// Removes a line from `text` and returns it. LF, CR LF and a lone CR each end one.
+std::string_view TakeLine(std::string_view& text);
+
+// Replaces `cells` by those of `line`, without their quotes and padding, and without the empty ones
+// at its end. With a space as the separator, a run of blanks counts as one.
+void SplitCells(std::string_view line, char separator, std::vector<std::string_view>& cells);
+
+// A number in float32's range with the decimal mark `mark`, '.' or ','. The other may group
+// thousands.
+std::optional<double> ParseCell(std::string_view cell, char mark);
+
+inline bool IsNumber(std::string_view cell) { return ParseCell(cell, '.') || ParseCell(cell, ','); }
+
+}  // namespace shoal
