@@ -67,6 +67,16 @@ void AddRepeated(CLI::App& app, const std::string& names, const char* value_name
       ->take_all();
 }
 
+// MXNet's scripts put 0 or 1 after such a flag.
+void AddSwitch(CLI::App& app, const std::string& name, bool& field, const std::string& help) {
+  const auto read = [&field, name](const std::string& text) {
+    RequireUsage(text.empty() || text == "0" || text == "1", name, " is '", text,
+                 "'; expected 0, 1 or nothing");
+    field = text != "0";
+  };
+  app.add_option_function<std::string>(name, read, help)->expected(0, 1)->type_name("[0|1]");
+}
+
 // As variables, these reach the library and every process that this one starts.
 void DescribeNetwork(CLI::App& app) {
   const auto choose = [](const std::string& name) {
@@ -106,18 +116,51 @@ void DescribeTrainInputs(CLI::App& app, TrainOptions& options) {
   AddText(app, "--network", "NAME", options.network,
           "mlp, lenet, resnet18, resnet50; for text, lstm or gpt");
   AddText(app, "--symbol", "FILE", options.symbol, "A network as MXNet's symbol JSON");
-  AddText(app, "--params", "FILE", options.params, "Weights to start from");
+  AddText(app, "--params", "FILE", options.params, "Weights to start from: .params or safetensors");
+  AddText(app, "--layer-before-fullc", "LAYER", options.fine_tuning.layer_before_fullc,
+          "Cut the network after this layer, and add a new head of --num-classes");
+  AddRepeated(app, "--freeze", "PATTERN", options.fine_tuning.freeze,
+              "Weights or layers not to train, such as 'stage[12]_*'");
 
   app.option_defaults()->group("Data");
   AddText(app, "--dataset", "NAME", options.dataset, "fashion-mnist or synthetic");
-  AddText(app, "--data-dir", "DIR", options.data_dir, "Where fashion-mnist's four files are");
-  AddText(app, "--data-train", "FILE", options.data_train, "Training samples as .npy, or text");
+  AddText(app, "--data-dir", "DIR", options.data_dir,
+          "Where fashion-mnist's four files are, or where the paths of a .lst start");
+  AddText(app, "--data-train", "FILE", options.data_train,
+          "Samples as CSV, .npy or idx, images as .rec, .lst or a folder, or text");
   AddText(app, "--label-train", "FILE", options.label_train, "Their labels");
   AddText(app, "--data-val", "FILE", options.data_val, "Validation samples, or text");
   AddText(app, "--label-val", "FILE", options.label_val, "Their labels");
+  AddText(app, "--label-column", "NAME", options.tables.label_column,
+          "Or its number, or last; default: label, class or target, or else the first");
+  AddNumber(app, "--data-scale", options.tables.data_scale,
+            "Multiplies the values of CSV, .npy or idx; default: 1, for idx images 1/255");
   AddText(app, "--image-shape", "C,H,W", options.image_shape, "The shape of one sample");
   AddNumber(app, "--num-classes", options.num_classes, "Default: what model or data imply");
   AddNumber(app, "--num-examples", options.num_examples, "The size of the synthetic data set");
+}
+
+void DescribeImages(CLI::App& app, ImageFlags& flags) {
+  app.option_defaults()->group("Images");
+  AddNumber(
+      app, "--resize", flags.resize,
+      "Scale the shorter side to this, or with 0 not at all; default: at most 8/7 of the crop");
+  AddSwitch(app, "--random-crop", flags.random_crop, "Crop anywhere, not in the centre");
+  AddSwitch(app, "--random-resized-crop", flags.random_resized_crop,
+            "Crop 8 to 100% of the area, and scale it");
+  AddSwitch(app, "--random-mirror", flags.random_mirror, "Flip half of the images left to right");
+  AddNumber(app, "--pad-size", flags.pad_size, "Pixels to add on every side before the crop");
+  AddNumber(app, "--fill-value", flags.fill_value, "Their value; default: 127");
+  AddNumber(app, "--brightness", flags.brightness, "Multiply it by 1 - X to 1 + X, at random");
+  AddNumber(app, "--contrast", flags.contrast, "Likewise");
+  AddNumber(app, "--saturation", flags.saturation, "Likewise");
+  AddText(app, "--rgb-mean", "R,G,B", flags.rgb_mean, "Subtracted from pixels of 0 to 255");
+  AddText(app, "--rgb-std", "R,G,B", flags.rgb_std,
+          "Then divides them; default: 255, but 1 with --rgb-mean");
+  AddNumber(app, "--data-nthreads", flags.data_nthreads,
+            "Threads that decode; default: the worker's cores");
+  AddNumber(app, "--max-corrupt-images", flags.max_corrupt_images,
+            "How many may be skipped; default: 0");
 }
 
 void DescribeText(CLI::App& app, TextOptions& options) {
@@ -155,6 +198,7 @@ void DescribeOptimizer(CLI::App& app, TrainOptions& options) {
 
 void DescribeTrain(CLI::App& app, TrainOptions& options) {
   DescribeTrainInputs(app, options);
+  DescribeImages(app, options.images);
   DescribeText(app, options.text);
 
   app.option_defaults()->group("Training");
@@ -196,6 +240,8 @@ void DescribeTrain(CLI::App& app, TrainOptions& options) {
 
   app.option_defaults()->group("Results");
   AddText(app, "--model-prefix", "P", options.model_prefix, "Save P-symbol.json, P-0001.params...");
+  AddText(app, "--params-format", "NAME", options.params_format,
+          "Of those weights: params or safetensors; default: params");
   AddText(app, "--report", "FILE", options.report, "Write speed and accuracy as JSON");
   AddNumber(app, "--disp-batches", options.disp_batches, "Steps between the lines of a log");
   AddNumber(app, "--untimed-steps", options.untimed_steps, "Steps left out of the reported speed");
@@ -219,6 +265,28 @@ void DescribeInspect(CLI::App& app, InspectOptions& options) {
   app.add_flag("--json", options.json, "Answer in JSON");
   app.add_flag("--dot", options.dot, "Draw it for Graphviz, coloured by place or else by group");
   DescribePlaces(app, options.split);
+}
+
+void DescribePack(CLI::App& app, PackOptions& options) {
+  AddText(app, "source", "SOURCE", options.source,
+          "A folder with a subfolder for each class, or a .lst")
+      ->required();
+  AddText(app, "output", "OUT.rec", options.output,
+          "Gets OUT.idx beside it, and for a folder OUT.lst")
+      ->required();
+  AddText(app, "--root", "DIR", options.root,
+          "Where the paths of the .lst start; default: its folder");
+  AddNumber(app, "--resize", options.resize, "Scale the shorter side to this, and store as JPEG");
+  AddNumber(app, "--quality", options.quality, "Store as JPEG of this quality; with --resize, 95");
+  AddNumber(app, "--num-thread", options.num_thread, "Default: one for each core");
+  AddNumber(app, "--max-corrupt-images", options.max_corrupt_images, "How many may be left out");
+  AddNumber(app, "--seed", options.seed,
+            "Shuffles; default: 0 for a folder, and a .lst keeps its order");
+}
+
+void DescribeConvert(CLI::App& app, ConvertOptions& options) {
+  AddText(app, "input", "IN", options.input, "Weights as .params or safetensors")->required();
+  AddText(app, "output", "OUT", options.output, "Ends in .params or .safetensors")->required();
 }
 
 void DescribeHosts(CLI::App& app, HostOptions& options) {
@@ -321,6 +389,8 @@ Command ParseCommandLine(std::vector<std::string> words) {
   TrainOptions train;
   PredictOptions predict;
   InspectOptions inspect;
+  PackOptions pack;
+  ConvertOptions convert;
   ServeOptions serve;
   DoctorOptions doctor;
   KeygenOptions keygen;
@@ -329,6 +399,8 @@ Command ParseCommandLine(std::vector<std::string> words) {
   DescribeTrain(*app.add_subcommand("train", "Train a network, alone or as one worker"), train);
   DescribePredict(*app.add_subcommand("predict", "Run a trained network on samples"), predict);
   DescribeInspect(*app.add_subcommand("inspect", "Describe a symbol file"), inspect);
+  DescribePack(*app.add_subcommand("pack", "Pack images into a RecordIO file"), pack);
+  DescribeConvert(*app.add_subcommand("convert", "Write weights in another format"), convert);
   DescribeLaunch(*app.add_subcommand("launch", "Start and supervise a job"), launch);
   DescribeHosts(*app.add_subcommand("doctor", "Check the hosts before a job"), doctor.hosts);
   AddText(*app.add_subcommand("keygen", "Make a key for processes that are started by hand"),
@@ -345,14 +417,17 @@ Command ParseCommandLine(std::vector<std::string> words) {
   if (app.got_subcommand("train")) return train;
   if (app.got_subcommand("predict")) return predict;
   if (app.got_subcommand("inspect")) return inspect;
+  if (app.got_subcommand("pack")) return pack;
+  if (app.got_subcommand("convert")) return convert;
   if (app.got_subcommand("launch")) return launch;
   if (app.got_subcommand("doctor")) return doctor;
   if (app.got_subcommand("keygen")) return keygen;
   if (app.got_subcommand("agent")) return agent;
   if (app.got_subcommand("rank")) return RankOptions{launch.command};
-  RequireUsage(app.got_subcommand("serve"),
-               "a command is missing: train, predict, inspect, launch, doctor, keygen or serve; "
-               " see --help");
+  RequireUsage(
+      app.got_subcommand("serve"),
+      "a command is missing: train, predict, inspect, pack, convert, launch, doctor, keygen or "
+      "serve; see --help");
   return serve;
 }
 

@@ -10,7 +10,9 @@
 #include "launch/launch.h"
 #include "launch/rank.h"
 #include "launch/serve.h"
+#include "worker/convert.h"
 #include "worker/inspect.h"
+#include "worker/pack.h"
 #include "worker/predict.h"
 #include "worker/train.h"
 
@@ -21,8 +23,9 @@ struct Answer {
   std::string text;
 };
 
-using Command = std::variant<Answer, TrainOptions, PredictOptions, InspectOptions, LaunchOptions,
-                             ServeOptions, DoctorOptions, KeygenOptions, AgentOptions, RankOptions>;
+using Command = std::variant<Answer, TrainOptions, PredictOptions, InspectOptions, PackOptions,
+                             ConvertOptions, LaunchOptions, ServeOptions, DoctorOptions,
+                             KeygenOptions, AgentOptions, RankOptions>;
 
 // `words` are the arguments after the program's name. Throws UsageError. The flags that stand for
 // variables set them.

@@ -64,6 +64,16 @@ int Run(const InspectOptions& options) {
   return FinishOutput();
 }
 
+int Run(const PackOptions& options) {
+  Pack(options);
+  return 0;
+}
+
+int Run(const ConvertOptions& options) {
+  Convert(options);
+  return 0;
+}
+
 int Run(const LaunchOptions& options) { return Launch(options); }
 
 int Run(const DoctorOptions& options) { return Doctor(options); }

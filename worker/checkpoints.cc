@@ -11,8 +11,14 @@ namespace {
 
 std::string SymbolPath(const std::string& prefix) { return prefix + "-symbol.json"; }
 
-std::string ParamsPath(const std::string& prefix, int64_t epoch) {
-  return fmt::format("{}-{:04}.params", prefix, epoch);
+ParamsFormat FormatOf(const TrainOptions& options) {
+  return options.params_format == "safetensors" ? ParamsFormat::kSafetensors
+                                                : ParamsFormat::kParams;
+}
+
+std::string ParamsPath(const TrainOptions& options, int64_t epoch) {
+  return fmt::format("{}-{:04}.{}", options.model_prefix, epoch,
+                     FormatOf(options) == ParamsFormat::kParams ? "params" : "safetensors");
 }
 
 }  // namespace
@@ -21,15 +27,15 @@ void RequireWritableOutputs(const TrainOptions& options) {
   if (!options.report.empty()) RequireWritable(options.report);
   if (options.model_prefix.empty()) return;
   RequireWritable(SymbolPath(options.model_prefix));
-  RequireWritable(ParamsPath(options.model_prefix, 1));
+  RequireWritable(ParamsPath(options, 1));
 }
 
-void SaveCheckpoint(const std::string& prefix, int64_t epoch, const Problem& problem,
+void SaveCheckpoint(const TrainOptions& options, int64_t epoch, const Problem& problem,
                     Replica& replica) {
-  const std::string path = ParamsPath(prefix, epoch);
+  const std::string path = ParamsPath(options, epoch);
   const auto fetch = [&replica](const std::string& name) { return replica.FetchWeight(name); };
-  SaveWeights(problem.model, path, ParamsFormat::kParams, fetch, problem.vocabulary);
-  WriteTextFile(SymbolPath(prefix), problem.model.saved_symbol().ToJson());
+  SaveWeights(problem.model, path, FormatOf(options), fetch, problem.vocabulary);
+  WriteTextFile(SymbolPath(options.model_prefix), problem.model.saved_symbol().ToJson());
   LOG(INFO) << "saved " << path;
 }
 

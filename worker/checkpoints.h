@@ -10,8 +10,8 @@ namespace shoal {
 // Throws now if rank 0 could not write its checkpoints or its report later.
 void RequireWritableOutputs(const TrainOptions& options);
 
-// Writes PREFIX-symbol.json and PREFIX-EPOCH.params.
-void SaveCheckpoint(const std::string& prefix, int64_t epoch, const Problem& problem,
+// Writes PREFIX-symbol.json, and PREFIX-EPOCH.params or PREFIX-EPOCH.safetensors.
+void SaveCheckpoint(const TrainOptions& options, int64_t epoch, const Problem& problem,
                     Replica& replica);
 
 }  // namespace shoal

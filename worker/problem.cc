@@ -13,33 +13,43 @@ constexpr int64_t kDefaultSyntheticExamples = 51200;
 
 TrainingData OpenFiles(const TrainOptions& options) {
   if (options.dataset == "fashion-mnist") return OpenFashionMnist(options.data_dir);
-  TrainingData data{.train = OpenNpyDataset(options.data_train, options.label_train)};
-  if (!options.data_val.empty()) {
-    data.validation = OpenNpyDataset(options.data_val, options.label_val);
-  }
-  return data;
+  return TrainsOnImages(options) ? OpenImages(options) : OpenTables(options);
 }
 
-Shape SampleShapeOf(const TrainingData& data, const std::string& image_shape) {
+Shape SampleShapeOf(const TrainingData& data, const TrainOptions& options) {
   Shape stored = data.train->sample_shape();
   if (data.validation != nullptr) {
     Require(data.validation->sample_shape() == stored, "the validation samples have shape ",
             data.validation->sample_shape(), ", but the training samples have ", stored);
   }
-  if (image_shape.empty()) return stored;
-  Shape wanted = Shape::Parse(image_shape);
+  if (options.image_shape.empty()) {
+    // A row of 784 pixels is the image that lenet is made for.
+    const bool is_flat = stored.ndim() == 1 && !options.network.empty();
+    const Shape usual = is_flat ? FindNetwork(options.network).sample_shape : stored;
+    return usual.size() == stored.size() ? usual : stored;
+  }
+  Shape wanted = Shape::Parse(options.image_shape);
   RequireUsage(wanted.size() == stored.size(), "--image-shape is ", wanted,
                ", but the samples have shape ", stored,
                "; it can only arrange the same values another way");
   return wanted;
 }
 
-Model MakeModel(const TrainOptions& options, const Shape& sample_shape) {
-  if (options.network.empty()) return {WithLossHead(LoadSymbol(options.symbol)), sample_shape};
+Model MakeModel(const TrainOptions& options, const Shape& sample_shape,
+                const Dataset* train = nullptr) {
+  std::optional<int64_t> classes = options.num_classes;
+  if (!classes && options.dataset == "fashion-mnist") classes = kFashionMnistClasses;
+  const bool builds_head =
+      !options.network.empty() || !options.fine_tuning.layer_before_fullc.empty();
+  if (!classes && builds_head && train != nullptr) {
+    if (const int64_t counted = train->CountClasses(); counted > 0) classes = counted;
+  }
+  if (options.network.empty()) {
+    return MakeClassifier(LoadSymbol(options.symbol), sample_shape, options.fine_tuning, classes);
+  }
   const Network& network = FindNetwork(options.network);
-  const int64_t usual_classes =
-      options.dataset == "fashion-mnist" ? kFashionMnistClasses : network.num_classes;
-  return {network.build(sample_shape, options.num_classes.value_or(usual_classes)), sample_shape};
+  return MakeClassifier(network.build(sample_shape, classes.value_or(network.num_classes)),
+                        sample_shape, options.fine_tuning, classes);
 }
 
 Problem OpenSyntheticProblem(const TrainOptions& options) {
@@ -56,7 +66,7 @@ Problem OpenSyntheticProblem(const TrainOptions& options) {
 
 Problem OpenFileProblem(const TrainOptions& options) {
   TrainingData data = OpenFiles(options);
-  Model model = MakeModel(options, SampleShapeOf(data, options.image_shape));
+  Model model = MakeModel(options, SampleShapeOf(data, options), data.train.get());
   return {std::move(model), std::move(data)};
 }
 
@@ -68,7 +78,8 @@ Problem OpenProblem(const TrainOptions& options) {
                                                      : OpenFileProblem(options);
   const int64_t classes = CountClasses(problem.model);
   RequireUsage(options.num_classes.value_or(classes) == classes, "--num-classes is ",
-               options.num_classes.value_or(0), ", but ", options.symbol, " has ", classes);
+               options.num_classes.value_or(0), ", but ", options.symbol, " has ", classes,
+               "; --layer-before-fullc gives it a new head");
   problem.data.train->RequireLabelsBelow(classes);
   if (problem.data.validation != nullptr) problem.data.validation->RequireLabelsBelow(classes);
   return problem;

@@ -47,6 +47,7 @@ void WriteReport(const std::filesystem::path& path, const Report& report) {
       {"train_top_k_accuracy", ranked ? Json(report.train.top_k_accuracy()) : Json()},
       {"val_top_k_accuracy", ranked && validation ? Json(validation->top_k_accuracy()) : Json()},
       {"restarts", report.restarts},
+      {"corrupt_images", report.corrupt_images},
       {"peak_memory_bytes", PeakMemoryBytes()},
       {"peak_gpu_memory_bytes", report.peak_gpu_memory_bytes},
   };

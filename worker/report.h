@@ -20,6 +20,7 @@ struct Report {
   std::optional<Score> validation;
   int64_t top_k = 0;
   int restarts = 0;
+  int64_t corrupt_images = 0;         // Skipped, as the user allowed.
   int64_t peak_gpu_memory_bytes = 0;  // Of this worker's fullest GPU.
 };
 

@@ -77,8 +77,9 @@ Problem OpenTextProblem(const TrainOptions& options) {
   if (network != nullptr)
     symbol = network->build(SizesOf(*network, options.text), vocabulary.size());
   RequireHeadsToIgnorePadding(symbol);
-  return {Model::OfSequences(std::move(symbol), cut.seq_len), std::move(data),
-          std::move(vocabulary)};
+  Model model = Model::OfSequences(std::move(symbol), cut.seq_len);
+  Freeze(model, options.fine_tuning.freeze);
+  return {std::move(model), std::move(data), std::move(vocabulary)};
 }
 
 }  // namespace shoal

@@ -9,7 +9,10 @@
 #include <shoal/worker/snapshots.h>
 
 #include "worker/devices.h"
+#include "worker/fine_tuning.h"
+#include "worker/image_flags.h"
 #include "worker/split_flags.h"
+#include "worker/table_flags.h"
 
 namespace shoal {
 
@@ -40,6 +43,7 @@ struct TrainOptions {
   std::string network;  // mlp, lenet, resnet18, resnet50, lstm or gpt.
   std::string symbol;   // MXNet's symbol JSON.
   std::string params;   // Weights to start from.
+  FineTuningFlags fine_tuning;
 
   // The data: one of `dataset` and `data_train`.
   std::string dataset;   // fashion-mnist or synthetic.
@@ -52,6 +56,8 @@ struct TrainOptions {
   std::optional<int64_t> num_classes;   // By default what the network or the data implies.
   std::optional<int64_t> num_examples;  // Training samples of the synthetic data set.
 
+  TableFlags tables;
+  ImageFlags images;
   TextOptions text;
 
   // The defaults of these depend on the network; see recipe.cc.
@@ -80,13 +86,14 @@ struct TrainOptions {
   SnapshotOptions snapshots;  // --snapshot-dir, --snapshot-steps and --snapshot-seconds.
 
   std::string model_prefix;    // Writes P-symbol.json and P-0001.params, ...
+  std::string params_format;   // params, which is the default, or safetensors.
   std::string report;          // A JSON file of results.
   int64_t disp_batches = 100;  // Steps between lines in a log.
   int64_t untimed_steps = 5;   // Steps left out of samples_per_second.
   int64_t top_k = 0;  // If above 0, also scores how often the label is among that many guesses.
 };
 
-// A text network does, and so does a symbol that gets a file of data but none of labels.
+// A text network does, and so does a symbol that gets data with no sign of labels.
 bool TrainsOnText(const TrainOptions& options);
 
 StoreOptions StoreOptionsOf(const TrainOptions& options);

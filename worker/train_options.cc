@@ -24,6 +24,9 @@ void CheckModel(const TrainOptions& options) {
                "give one of --network and --symbol, such as --network lenet");
   if (!options.network.empty() && !TrainsOnText(options)) FindNetwork(options.network);
   if (options.num_classes) RequireInRange("--num-classes", *options.num_classes, 1, kMaxClasses);
+  if (options.params_format.empty()) return;
+  RequireOneOf("--params-format", options.params_format, {"params", "safetensors"});
+  RequireUsage(!options.model_prefix.empty(), "--params-format needs --model-prefix");
 }
 
 void CheckText(const TrainOptions& options) {
@@ -36,6 +39,7 @@ void CheckText(const TrainOptions& options) {
   refuse("--label-val", !options.label_val.empty());
   refuse("--image-shape", !options.image_shape.empty());
   refuse("--num-classes", options.num_classes.has_value());
+  refuse("--layer-before-fullc", !options.fine_tuning.layer_before_fullc.empty());
   refuse("--num-examples", options.num_examples.has_value());
   refuse("--data-dir", !options.data_dir.empty());
 }
@@ -47,11 +51,6 @@ void CheckSamples(const TrainOptions& options) {
     RequireOneOf("--dataset", options.dataset, {"fashion-mnist", "synthetic"});
     RequireUsage(options.data_val.empty(), "--data-val goes with --data-train, not --dataset");
   }
-  RequireUsage(options.data_train.empty() == options.label_train.empty(),
-               "--data-train and --label-train go together: one .npy file holds the samples, and "
-               "the other their classes; for text, use --network lstm or gpt");
-  RequireUsage(options.data_val.empty() == options.label_val.empty(),
-               "--data-val and --label-val go together");
   RequireUsage(options.data_dir.empty() || options.dataset == "fashion-mnist",
                "--data-dir is only for --dataset fashion-mnist");
   if (options.num_examples) {
@@ -155,7 +154,9 @@ void CheckPlacement(const TrainOptions& options) {
 
 bool TrainsOnText(const TrainOptions& options) {
   if (!options.network.empty()) return FindTextNetwork(options.network) != nullptr;
-  return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty();
+  return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty() &&
+         options.tables.label_column.empty() && !HasCsvName(options.data_train) &&
+         !TrainsOnImages(options);
 }
 
 StoreOptions StoreOptionsOf(const TrainOptions& options) {
@@ -166,7 +167,13 @@ StoreOptions StoreOptionsOf(const TrainOptions& options) {
 
 void CheckTrainOptions(const TrainOptions& options) {
   CheckModel(options);
-  TrainsOnText(options) ? CheckText(options) : CheckSamples(options);
+  if (TrainsOnText(options)) {
+    CheckText(options);
+  } else if (!TrainsOnImages(options)) {
+    CheckSamples(options);
+  }
+  CheckTableFlags(options);
+  CheckImageFlags(options);
   CheckTextSizes(options);
   CheckCounts(options);
   CheckOptimizerOptions(options);

@@ -84,6 +84,8 @@ std::string Summarize(const Report& report, int64_t num_epochs) {
   std::string text = StrCat("epoch ", report.epochs, "/", num_epochs, ": ",
                             Describe("train", report.train, report.top_k));
   if (report.validation) text += ", " + Describe("validation", *report.validation, report.top_k);
+  if (report.corrupt_images > 0)
+    text += StrCat(", corrupt images skipped: ", report.corrupt_images);
   return text;
 }
 
@@ -149,6 +151,7 @@ OptimizerSpec Trainer::AgreeOnOptimizer() {
       store_,
       {{"--batch-size", BatchSizeOf(options_)},
        {"--seed", options_.seed},
+       {"--max-corrupt-images", options_.images.max_corrupt_images.value_or(0)},
        {"whether to save a split model", team_.replica_size > 1 && !options_.model_prefix.empty()},
        {"--seq-len", problem_.model.max_length()},
        {"the checksum of the frozen weights", ChecksumOfFrozen(problem_.model, options_.params)},
@@ -197,10 +200,10 @@ Report Trainer::Run() {
               "; lower --lr, or look for NaN in the validation data");
     }
     progress.EraseBar();
+    report.corrupt_images = CountCorruptImages(options_.images, problem_.data, store_);
     LOG_IF(INFO, leads) << Summarize(report, num_epochs);
     if (options_.model_prefix.empty()) continue;
-    leads ? SaveCheckpoint(options_.model_prefix, report.epochs, problem_, replica_)
-          : replica_.LendWeights();
+    leads ? SaveCheckpoint(options_, report.epochs, problem_, replica_) : replica_.LendWeights();
   }
   if (SnapshotKeeper* keeper = team_.resumption.keeper()) keeper->Close();
   report.samples_per_second = throughput_.samples_per_second();
