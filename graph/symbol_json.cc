@@ -27,6 +27,8 @@ constexpr int kWrittenMxnetVersion = 10901;
 constexpr int kOldestMxnetVersion = 800;
 // Until this version, argmax and argmin took an axis of -1 to mean the whole array.
 constexpr int kNegativeAxisVersion = 905;
+// It is read as BatchNorm, which differs only in training on several devices.
+constexpr std::string_view kSyncBatchNorm = "_contrib_SyncBatchNorm";
 
 const Json& Member(const Json& object, const char* key, Json::value_t type) {
   const auto found = object.find(key);
@@ -68,7 +70,8 @@ void RequireKnownOperators(const Json& nodes) {
     const auto op = node.find("op");
     if (op == node.end() || !op->is_string()) continue;
     const auto& type = op->get_ref<const std::string&>();
-    if (type != "null" && !std::ranges::binary_search(known, type)) ++unknown[type];
+    if (type == "null" || type == kSyncBatchNorm) continue;
+    if (!std::ranges::binary_search(known, type)) ++unknown[type];
   }
   if (unknown.empty()) return;
   std::vector<std::string> items;
@@ -116,8 +119,19 @@ class SymbolReader {
     nodes_.push_back(std::move(node));
   }
 
+  void Upgrade(std::string& type, Attributes& attributes) const {
+    if (version_ < kNegativeAxisVersion && (type == "argmax" || type == "argmin") &&
+        attributes.contains("axis") && attributes.at("axis") == "-1") {
+      attributes.erase("axis");
+    }
+    if (type == kSyncBatchNorm) {
+      type = "BatchNorm";
+      for (const char* key : {"ndev", "key"}) attributes.erase(key);
+    }
+  }
+
   std::shared_ptr<Node> ReadNode(const Json& json) {
-    const auto type = Member(json, "op", Json::value_t::string).get<std::string>();
+    auto type = Member(json, "op", Json::value_t::string).get<std::string>();
     const auto name = Member(json, "name", Json::value_t::string).get<std::string>();
     Require(name.size() <= kMaxNameBytes, "its name of ", name.size(),
             " bytes is past the limit of ", kMaxNameBytes);
@@ -125,10 +139,7 @@ class SymbolReader {
 
     const Json& inputs = Member(json, "inputs", Json::value_t::array);
     Attributes attributes = ReadAttributes(json);
-    if (version_ < kNegativeAxisVersion && (type == "argmax" || type == "argmin") &&
-        attributes.contains("axis") && attributes.at("axis") == "-1") {
-      attributes.erase("axis");
-    }
+    Upgrade(type, attributes);
     std::vector<Attributes> input_tags;
     auto node = MakeOperator(type, name, ReadEntries(inputs), attributes, &input_tags);
     // Before MXNet 0.9, auxiliary states were left out.

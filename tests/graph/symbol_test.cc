@@ -213,6 +213,15 @@ TEST(FoldBatchNorm, MergesOnlyWhatNothingElseReads) {
   EXPECT_EQ(left(convolve("twin", {norm(convolution), Symbol::Variable("conv_weight")}, true)), 1);
 }
 
+TEST(SymbolJson, SyncBatchNormIsBatchNorm) {
+  const Symbol symbol = Symbol::FromJson(R"({"nodes": [{"op": "null", "name": "x"},
+      {"op": "null", "name": "n_gamma"}, {"op": "null", "name": "n_beta"},
+      {"op": "_contrib_SyncBatchNorm", "name": "n", "inputs": [[0, 0], [1, 0], [2, 0]],
+       "attrs": {"eps": "1e-05", "key": "n_", "ndev": "4"}}], "heads": [[3, 0]]})");
+  EXPECT_EQ(symbol.ToJson(),
+            Symbol::Apply("BatchNorm", "n", {Symbol::Variable("x")}, {{"eps", "1e-05"}}).ToJson());
+}
+
 TEST(SymbolJson, AnAxisOfMinusOneOnceMeantTheWholeArray) {
   const auto shape_of = [](const std::string& version) {
     const Symbol symbol = Symbol::FromJson(R"({"nodes": [{"op": "null", "name": "x"},
