@@ -43,6 +43,7 @@ void Bind(SymbolHandle symbol_handle, const BindOptions& options, uint32_t len,
 void Backward(ExecutorHandle handle, uint32_t len, NDArrayHandle* head_grads) {
   Executor& executor = ReadExecutor(handle);
   ReadList(head_grads, len, "head_grads");
+  if (executor.grad_dict().empty()) return;  // MXNet takes that as nothing to do.
   executor.Backward(ReadOptionalArrays(head_grads, len, "head_grads"));
 }
 

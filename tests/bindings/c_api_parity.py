@@ -272,7 +272,11 @@ def simple_binding(c, draw):
     refuses(reshape, 2, 0, 0)
     refuses(reshape, 9, 1, 0)
     layer = c.apply("FullyConnected", "fc", [c.new("MXSymbolCreateVariable", "x")], num_hidden=2)
-    for requests in (0, None, texts(["add"])), (3, None, texts(["null", "write", "add"])):
+    for requests in (
+        (0, None, texts(["add"])),
+        (3, None, texts(["null", "write", "add"])),
+        (0, None, None),
+    ):
         made = simple_bind(c, layer, requests, {"x": (3, 4)})
         yield from train(c, draw, *made, heads=[c.array(draw(3, 2))])
 
