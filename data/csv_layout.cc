@@ -191,7 +191,11 @@ bool IsLabelName(std::string_view name) {
   return lower == "label" || lower == "labels" || lower == "class" || lower == "target";
 }
 
-bool IsComment(std::string_view line) { return Trim(line).starts_with('#'); }
+bool IsComment(std::string_view line) {
+  line = Trim(line);
+  const auto shouts = [](char c) { return (c >= 'A' && c <= 'Z') || c == '/' || c == '#'; };
+  return line.starts_with('#') && !(line.size() > 2 && shouts(line[1]) && shouts(line[2]));
+}
 
 std::string QuoteCell(std::string_view cell) {
   constexpr size_t kShownBytes = 40;

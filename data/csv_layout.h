@@ -31,7 +31,7 @@ void RequireSaneLength(const std::filesystem::path& path, int64_t number, std::s
 // Whether a header that has this name calls the column the label.
 bool IsLabelName(std::string_view name);
 
-// A line that begins with #.
+// A line that begins with #, but not with a spreadsheet's error, such as #N/A, #DIV/0! or ####.
 bool IsComment(std::string_view line);
 
 // A cell in quotes for a message: cut short, and without control characters.

@@ -105,6 +105,8 @@ TEST_F(Csv, WhatIsAmbiguousOrDamagedIsNamed) {
   expect("1,,3\n4,5,6\n", "line 1", "column 2 is empty");
   expect(",2,3\n4,5,6\n", "line 1", "column 1 is empty");
   expect("a,b,c\n\n1,2,3\r\n4,nan,6\n", "line 4", "'nan'");
+  expect("a,b,c\n#N/A,2,3\n4,5,6\n", "line 2", "'#N/A'");
+  expect("1,2,3\n#DIV/0!,5,6\n", "line 2", "'#DIV/0!'");
   expect("1,2,3\n4,1e39,6\n", "line 2", "'1e39'");
   expect("1,2,3\n4,5", "line 2", "2 values", "has 3");
   expect("x,label\n1,2,3\n", "line 1", "2 names");
