@@ -88,6 +88,10 @@ TEST_F(CApiParity, AnswersAreThoseOfLibmxnet) {
       RunScript("c_api_parity.py", {SHOAL_SHARED_LIBRARY, seed != nullptr ? seed : "1"}));
 }
 
+TEST_F(CApiParity, BatchesAreThoseOfLibmxnet) {
+  EXPECT_NO_THROW(RunScript("iterators_parity.py", {SHOAL_SHARED_LIBRARY}));
+}
+
 TEST_F(CApi, ErrorsNameTheFunctionAndTheArgument) {
   NDArrayHandle array = Array({1, 2});
   void* out = nullptr;
