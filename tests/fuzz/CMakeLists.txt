@@ -1,19 +1,32 @@
-# Every build compiles the fuzzer, and the preset "fuzz" links it with libFuzzer.
-add_library(shoal_fuzzer OBJECT messages.cc)
-target_link_libraries(shoal_fuzzer PRIVATE shoal_kvstore)
+# Every build compiles the fuzzers, and the preset "fuzz" links them with libFuzzer.
+add_library(shoal_fuzzer OBJECT files.cc messages.cc no_kernels.cc)
+target_link_libraries(shoal_fuzzer PRIVATE shoal_worker)
 if(NOT SHOAL_SANITIZE MATCHES "fuzzer")
   return()
 endif()
 
-# The few files that the cores need of the larger folders, which would take minutes to build.
-file(GLOB parts ${PROJECT_SOURCE_DIR}/ops/optimizer*.cc ${PROJECT_SOURCE_DIR}/server/*.cc)
-foreach(part kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay ops/parallel ops/settings
-             ops/cpu_kernel ops/sum_cpu ops/no_cuda/kernels)
-  list(APPEND parts ${PROJECT_SOURCE_DIR}/${part}.cc)
+# What the fuzzers need of the larger folders, which would take many minutes to build whole.
+set(root ${PROJECT_SOURCE_DIR})
+file(GLOB operators ${root}/ops/*.cc)
+list(FILTER operators EXCLUDE REGEX "_cpu\\.cc$|onednn")
+file(GLOB parts ${root}/server/*.cc)
+foreach(part data/atomic_file data/convert data/csv data/csv_cells data/csv_layout data/idx
+             data/image_list data/mapped_file data/npy_file data/npy_header data/params
+             data/params_mxnet data/recordio data/safetensors data/table
+             graph/graph graph/infer graph/node graph/symbol graph/symbol_json
+             kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay
+             ops/no_cuda/kernels ops/optimizer_cpu ops/sum_cpu)
+  list(APPEND parts ${root}/${part}.cc)
 endforeach()
-add_executable(message_fuzzer messages.cc ${parts})
-target_include_directories(message_fuzzer PRIVATE
-  $<TARGET_PROPERTY:shoal_kvstore,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(message_fuzzer PRIVATE SHOAL_BASELINE_ISA)
-target_link_libraries(message_fuzzer PRIVATE shoal_scheduler OpenMP::OpenMP_CXX)
-target_link_options(message_fuzzer PRIVATE -fsanitize=fuzzer)
+add_library(shoal_fuzzed STATIC no_kernels.cc ${operators} ${parts})
+target_include_directories(shoal_fuzzed PUBLIC
+  $<TARGET_PROPERTY:shoal_worker,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(shoal_fuzzed PUBLIC SHOAL_BASELINE_ISA)
+target_compile_options(shoal_fuzzed PUBLIC -O0)
+target_link_libraries(shoal_fuzzed PUBLIC shoal_scheduler OpenMP::OpenMP_CXX ZLIB::ZLIB)
+target_link_options(shoal_fuzzed INTERFACE -fsanitize=fuzzer)
+
+foreach(input file message)
+  add_executable(${input}_fuzzer ${input}s.cc)
+  target_link_libraries(${input}_fuzzer PRIVATE shoal_fuzzed)
+endforeach()
