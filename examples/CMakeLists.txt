@@ -13,3 +13,8 @@ foreach(source ${sources})
   add_test(NAME examples/${name} COMMAND example_${name})
   set_tests_properties(examples/${name} PROPERTIES LABELS examples TIMEOUT 300)
 endforeach()
+
+# tests/mxnet_cpp builds and runs this one outside the tree.
+add_executable(example_fashion_mnist mxnet_cpp/fashion_mnist.cc)
+target_link_libraries(example_fashion_mnist PRIVATE mxnet_cpp)
+set_target_properties(example_fashion_mnist PROPERTIES CXX_STANDARD 11 EXCLUDE_FROM_ALL ON)
