@@ -114,7 +114,7 @@ ImageList ImageList::Parse(std::string_view text, const fs::path& path) {
   for (TextRows rows(text, path); rows.Next();) {
     if (list.size() == 0 && IsTitle(rows)) continue;
     const std::string image = ParseLabelsAndPath(rows, labels);
-    const std::optional<uint64_t> id = ParseNumber<uint64_t>(rows.field(0));
+    const std::optional<uint64_t> id = rows.WholeNumber<uint64_t>(0);
     if (!id) {
       rows.Reject("the index is ", TextRows::Show(rows.field(0)),
                   "; expected a whole number from 0 up");

@@ -44,7 +44,7 @@ void Append(std::vector<std::byte>& bytes, std::span<const T> values) {
 std::vector<int64_t> ParseRecordIndex(std::string_view text, const fs::path& path) {
   std::vector<int64_t> offsets;
   for (TextRows rows(text, path); rows.Next();) {
-    const auto offset = rows.size() == 2 ? ParseNumber<int64_t>(rows.field(1)) : std::nullopt;
+    const auto offset = rows.size() == 2 ? rows.WholeNumber<int64_t>(1) : std::nullopt;
     // A title or a header. Were it a damaged line, the offsets would not cover the .rec.
     if (offsets.empty() && !offset && !ParseNumber<double>(rows.field(0))) continue;
     if (!offset || *offset < 0 || *offset % kWordBytes != 0) {

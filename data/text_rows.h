@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,12 @@ class TextRows {
   int64_t line() const { return line_; }
   size_t size() const { return fields_.size(); }
   std::string_view field(size_t index) const { return Unquote(fields_[index]); }
+  // NumPy and pandas write a whole number as 3.0.
+  template <class T>
+  std::optional<T> WholeNumber(size_t index) const {
+    const std::string_view text = field(index);
+    return ParseNumber<T>(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
+  }
   // That field and all after it, as one.
   std::string_view From(size_t index) const {
     return Unquote({fields_[index].begin(), fields_.back().end()});

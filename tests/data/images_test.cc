@@ -439,8 +439,7 @@ TEST_F(Images, ADamagedRecNamesItsRecordAndByte) {
 TEST(ImageLists, FilesAsPeopleSaveThemGiveTheSameRows) {
   for (const char* text :
        {"4\t1\t0.5\tmy cats/a, b.jpg\n9\t2.000000\t-3\tc.png",
-        "\xEF\xBB\xBF"
-        "4\t1\t0.5\tmy cats/a, b.jpg\r\n\r\n\t\t\r\n9\t2\t-3\tc.png\t\r\n",
+        "\uFEFF4.0\t1\t0.5\tmy cats/a, b.jpg\r\n\r\n\t\t\r\n9\t2\t-3\tc.png\t\r\n",
         "Pets of 2020\nindex;a;b;path\n4;1;0.5;my cats\\a, b.jpg\r# More\r9;2;-3;c.png;\r",
         "\"4\",\"1\",\"0.5\",\"my cats/a, b.jpg\"\n9 , 2 , -3 , c.png\n,,,\n",
         " 4  1  0.5  my cats/a, b.jpg\n 9 2 -3 c.png \n"}) {
@@ -451,7 +450,7 @@ TEST(ImageLists, FilesAsPeopleSaveThemGiveTheSameRows) {
     }
     EXPECT_EQ(clean, "4\t1\t0.5\tmy cats/a, b.jpg\n9\t2\t-3\tc.png\n");
   }
-  EXPECT_THAT(ParseRecordIndex("\xEF\xBB\xBFkey,offset\r\nb,32\r\n\r\na 0\r\n", "a.idx"),
+  EXPECT_THAT(ParseRecordIndex("\xEF\xBB\xBFkey,offset\r\nb,32.0\r\n\r\na 0\r\n", "a.idx"),
               ElementsAre(0, 32));
 }
 
