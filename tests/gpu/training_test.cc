@@ -40,6 +40,34 @@ TEST_F(GpuTraining, OneWorkerMatchesTheCpuOnAnyGpus) {
   }
 }
 
+TEST_F(GpuTraining, FineTuningAndFoldedPredictionMatchTheCpu) {
+  Symbol net = Symbol::Variable("data");
+  for (const std::string layer : {"1", "2"}) {
+    net = Symbol::Apply("Convolution", "conv" + layer, {net},
+                        {{"kernel", "(3, 3)"}, {"num_filter", "8"}});
+    net = Symbol::Apply("BatchNorm", "norm" + layer, {net});
+    net = Symbol::Apply("relu", "relu" + layer, {net});
+  }
+  std::ofstream("net.json") << net.ToJson();
+  const std::string train =
+      "train --symbol net.json --dataset synthetic --image-shape 1,6,6 --max-steps 3 "
+      "--batch-size 8 --layer-before-fullc relu2 --num-classes 3 --freeze *_weight --freeze norm* ";
+  Succeed(Shoal(train + "--model-prefix cpu"));
+  Succeed(Shoal(train + "--model-prefix gpu --gpus 0,0"));
+  EXPECT_LE(LargestDifference("cpu-0001.params", "gpu-0001.params"), 1e-4);
+
+  const NDArray samples({5, 1, 6, 6});
+  std::mt19937 random(1);
+  samples.CopyFrom(SpreadValues(samples.size(), random));
+  SaveNpy("x.npy", samples);
+  const std::string predict =
+      "predict --symbol cpu-symbol.json --params cpu-0001.params --data x.npy --batch-size 3 ";
+  Succeed(Shoal(predict + "--output cpu"));
+  Succeed(Shoal(predict + "--output gpu --gpus 0"));
+  EXPECT_TRUE(AllClose(LoadNpy("gpu/softmax_output.npy").ToVector(),
+                       LoadNpy("cpu/softmax_output.npy").ToVector(), 1e-4));
+}
+
 TEST_F(GpuTraining, TextNetworksMatchTheCpu) {
   std::ofstream("text.txt") << SampleText(200);
   for (const char* network : kTinyTextNetworks) {
