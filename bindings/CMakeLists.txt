@@ -18,6 +18,4 @@ target_link_options(shoal_shared PRIVATE
   LINKER:--no-as-needed $<TARGET_LINKER_FILE:DNNL::dnnl> ${OpenMP_gomp_LIBRARY})
 target_link_libraries(shoal_shared PRIVATE shoal_short_spins)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mxnet_cpp/CMakeLists.txt)
-  add_subdirectory(mxnet_cpp)
-endif()
+add_subdirectory(mxnet_cpp)

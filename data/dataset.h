@@ -61,10 +61,6 @@ struct TrainingData {
 TrainingData OpenFashionMnist(const std::filesystem::path& folder);
 constexpr int64_t kFashionMnistClasses = 10;
 
-// The rows of a mapped .npy file as they are, with labels of shape (N,) or (N, 1) from another.
-std::shared_ptr<const Dataset> OpenNpyDataset(const std::filesystem::path& samples,
-                                              const std::filesystem::path& labels);
-
 struct SyntheticOptions {
   Shape sample_shape;
   int64_t num_classes = 10;

@@ -130,10 +130,6 @@ TrainingData OpenFashionMnist(const fs::path& folder) {
   return {.train = OpenIdxDataset(source, "train"), .validation = OpenIdxDataset(source, "t10k")};
 }
 
-std::shared_ptr<const Dataset> OpenNpyDataset(const fs::path& samples, const fs::path& labels) {
-  return OpenTableDataset(OpenTable(samples), {.labels = labels});
-}
-
 std::shared_ptr<const Dataset> OpenTableDataset(const std::shared_ptr<const Table>& samples,
                                                 const TableOptions& options) {
   if (!options.labels.empty()) {

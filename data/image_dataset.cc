@@ -67,9 +67,11 @@ uint64_t ImageDataset::ReadImage(int64_t epoch, int64_t index, std::span<float> 
   for (int64_t tried = index;; tried = draws.Below(size())) {
     try {
       source_->Read(tried, record);
-      CheckLabels(tried, record, num_classes_);
+      if (!options_.ignore_labels) {
+        CheckLabels(tried, record, num_classes_);
+        std::ranges::copy(record.labels, labels.begin());
+      }
       MakeSample(record.image(), options_, draws, values);
-      std::ranges::copy(record.labels, labels.begin());
       return record.id;
     } catch (const CorruptImage& cause) {
       corrupt_.Skip(*source_, tried, cause);

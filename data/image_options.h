@@ -14,6 +14,7 @@ struct ImageOptions {
   int height = 0;
   int width = 0;
   int label_width = 1;
+  bool ignore_labels = false;  // Then a record may have any number, and none is written.
 
   int resize = 0;  // If above 0, the length that the shorter side is scaled to.
   // If above 0, and without `resize`, an image shrinks to at most this many times the sample's

@@ -111,6 +111,12 @@ void DescribePlanning(CLI::App& app, SplitFlags& flags) {
   app.add_flag("--dry-run", flags.dry_run, "Stop once the plan is made");
 }
 
+void DescribeValues(CLI::App& app, TableFlags& flags, std::string& image_shape) {
+  AddNumber(app, "--data-scale", flags.data_scale,
+            "Multiplies the values of CSV, .npy or idx; default: 1, for idx images 1/255");
+  AddText(app, "--image-shape", "C,H,W", image_shape, "The shape of one sample");
+}
+
 void DescribeTrainInputs(CLI::App& app, TrainOptions& options) {
   app.option_defaults()->group("Model");
   AddText(app, "--network", "NAME", options.network,
@@ -133,18 +139,23 @@ void DescribeTrainInputs(CLI::App& app, TrainOptions& options) {
   AddText(app, "--label-val", "FILE", options.label_val, "Their labels");
   AddText(app, "--label-column", "NAME", options.tables.label_column,
           "Or its number, or last; default: label, class or target, or else the first");
-  AddNumber(app, "--data-scale", options.tables.data_scale,
-            "Multiplies the values of CSV, .npy or idx; default: 1, for idx images 1/255");
-  AddText(app, "--image-shape", "C,H,W", options.image_shape, "The shape of one sample");
+  DescribeValues(app, options.tables, options.image_shape);
   AddNumber(app, "--num-classes", options.num_classes, "Default: what model or data imply");
   AddNumber(app, "--num-examples", options.num_examples, "The size of the synthetic data set");
 }
 
-void DescribeImages(CLI::App& app, ImageFlags& flags) {
+void DescribePixels(CLI::App& app, ImageFlags& flags) {
   app.option_defaults()->group("Images");
   AddNumber(
       app, "--resize", flags.resize,
       "Scale the shorter side to this, or with 0 not at all; default: at most 8/7 of the crop");
+  AddText(app, "--rgb-mean", "R,G,B", flags.rgb_mean, "Subtracted from pixels of 0 to 255");
+  AddText(app, "--rgb-std", "R,G,B", flags.rgb_std,
+          "Then divides them; default: 255, but 1 with --rgb-mean");
+}
+
+void DescribeImages(CLI::App& app, ImageFlags& flags) {
+  DescribePixels(app, flags);
   AddSwitch(app, "--random-crop", flags.random_crop, "Crop anywhere, not in the centre");
   AddSwitch(app, "--random-resized-crop", flags.random_resized_crop,
             "Crop 8 to 100% of the area, and scale it");
@@ -154,9 +165,6 @@ void DescribeImages(CLI::App& app, ImageFlags& flags) {
   AddNumber(app, "--brightness", flags.brightness, "Multiply it by 1 - X to 1 + X, at random");
   AddNumber(app, "--contrast", flags.contrast, "Likewise");
   AddNumber(app, "--saturation", flags.saturation, "Likewise");
-  AddText(app, "--rgb-mean", "R,G,B", flags.rgb_mean, "Subtracted from pixels of 0 to 255");
-  AddText(app, "--rgb-std", "R,G,B", flags.rgb_std,
-          "Then divides them; default: 255, but 1 with --rgb-mean");
   AddNumber(app, "--data-nthreads", flags.data_nthreads,
             "Threads that decode; default: the worker's cores");
   AddNumber(app, "--max-corrupt-images", flags.max_corrupt_images,
@@ -251,12 +259,18 @@ void DescribeTrain(CLI::App& app, TrainOptions& options) {
 void DescribePredict(CLI::App& app, PredictOptions& options) {
   AddText(app, "--symbol", "FILE", options.symbol, "The network")->required();
   AddText(app, "--params", "FILE", options.params, "Its weights")->required();
-  AddText(app, "--data", "FILE", options.data, "Samples as .npy, or text")->required();
+  AddText(app, "--data", "FILE", options.data,
+          "Samples as CSV, .npy or idx, images as .rec or .lst, or text")
+      ->required();
   AddText(app, "--output", "DIR", options.output, "Gets <output name>.npy")->required();
   AddNumber(app, "--batch-size", options.batch_size, "Samples at a time");
+  AddText(app, "--label-column", "NAME", options.tables.label_column,
+          "A column to leave out, as in train; default: one called label, class or target");
+  DescribeValues(app, options.tables, options.image_shape);
   DescribeDevices(app, options.devices, "N", "The GPU to run on");
   DescribePlanning(app, options.split);
   DescribeNetwork(app);
+  DescribePixels(app, options.images);
 }
 
 void DescribeInspect(CLI::App& app, InspectOptions& options) {

@@ -56,6 +56,16 @@ void SetPixelScale(const ImageFlags& flags, ImageOptions& options) {
                "that were meant for 0 to 1 by 255");
 }
 
+void CheckImageShape(const std::string& image_shape) {
+  if (image_shape.empty()) return;
+  const Shape shape = ParseShapeFlag("--image-shape", image_shape);
+  RequireUsage(shape.ndim() == 3 && (shape[0] == 1 || shape[0] == 3) &&
+                   std::max(shape[1], shape[2]) <= kMaxImageSide,
+               "--image-shape is ", shape,
+               "; expected 1 or 3 channels, then a height and a width of at most ", kMaxImageSide,
+               ", such as 3,224,224");
+}
+
 void CheckSources(const TrainOptions& options) {
   const auto refuse = [](std::string_view flag, bool given) {
     RequireUsage(!given, flag, " is not for images in a .rec, a .lst or a folder");
@@ -70,14 +80,7 @@ void CheckSources(const TrainOptions& options) {
   RequireUsage(options.data_dir.empty() || validation == ImageSourceKind::kList ||
                    ImageSourceKindOf(options.data_train) == ImageSourceKind::kList,
                "--data-dir is where the paths of a .lst start, and there is no .lst");
-  if (options.image_shape.empty()) return;
-  const Shape shape = ParseShapeFlag("--image-shape", options.image_shape);
-  RequireUsage(shape.ndim() == 3 && (shape[0] == 1 || shape[0] == 3) &&
-                   std::max(shape[1], shape[2]) <= kMaxImageSide,
-               "--image-shape is ", shape,
-               "; expected 1 or 3 channels, then a height and a width of "
-               "at most ",
-               kMaxImageSide, ", such as 3,224,224");
+  CheckImageShape(options.image_shape);
 }
 
 // Of images from all over the source.
@@ -97,10 +100,10 @@ std::vector<ImageInfo> Survey(const ImageSource& source) {
 }
 
 // Small images of one size keep it, and others get the network's usual size.
-Shape SampleShapeOf(const TrainOptions& options, const ImageSource& source) {
-  if (!options.image_shape.empty()) return Shape::Parse(options.image_shape);
-  Shape shape = options.network.empty() ? Shape{3, kUsualSide, kUsualSide}
-                                        : FindNetwork(options.network).sample_shape;
+Shape GuessSampleShape(const std::string& network, const ImageFlags& flags,
+                       const ImageSource& source) {
+  Shape shape =
+      network.empty() ? Shape{3, kUsualSide, kUsualSide} : FindNetwork(network).sample_shape;
   const std::vector<ImageInfo> images = Survey(source);
   if (images.empty()) return shape;
   shape[0] = std::ranges::all_of(images, &ImageInfo::grey) ? 1 : 3;
@@ -109,9 +112,17 @@ Shape SampleShapeOf(const TrainOptions& options, const ImageSource& source) {
     return image.width == first.width && image.height == first.height;
   });
   if (alike && std::max(width, height) <= kUsualSide) shape = {shape[0], height, width};
-  if (const int side = options.images.resize.value_or(0); side > 0) {
+  if (const int side = flags.resize.value_or(0); side > 0) {
     shape = {shape[0], std::min<int64_t>(shape[1], side), std::min<int64_t>(shape[2], side)};
   }
+  return shape;
+}
+
+Shape SampleShapeOf(const std::string& image_shape, const std::string& network,
+                    const ImageFlags& flags, const ImageSource& source) {
+  if (!image_shape.empty()) return Shape::Parse(image_shape);
+  Shape shape = GuessSampleShape(network, flags, source);
+  LOG(INFO) << "the images become samples of shape " << shape << "; --image-shape changes that";
   return shape;
 }
 
@@ -213,9 +224,7 @@ TrainingData OpenImages(const TrainOptions& options) {
   const ImageFlags& flags = options.images;
   ImageSourceOptions where{.root = options.data_dir};
   const auto source = OpenImageSource(options.data_train, where);
-  const Shape shape = SampleShapeOf(options, *source);
-  LOG_IF(INFO, options.image_shape.empty())
-      << "the images become samples of shape " << shape << "; --image-shape changes that";
+  const Shape shape = SampleShapeOf(options.image_shape, options.network, flags, *source);
   LOG_IF(WARNING, !options.params.empty() && flags.rgb_mean.empty() && flags.rgb_std.empty())
       << "pixels are scaled to [0, 1]; if " << options.params
       << " was trained on another scale, give --rgb-mean and --rgb-std";
@@ -226,6 +235,17 @@ TrainingData OpenImages(const TrainOptions& options) {
   data.validation = std::make_shared<ImageDataset>(OpenImageSource(options.data_val, where),
                                                    ValidationOptionsOf(flags, shape));
   return data;
+}
+
+std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path,
+                                                   const std::string& image_shape,
+                                                   const ImageFlags& flags) {
+  RequireInRange("--resize", flags.resize.value_or(0), 0, kMaxImageSide);
+  CheckImageShape(image_shape);
+  const auto source = OpenImageSource(path);
+  ImageOptions options = ValidationOptionsOf(flags, SampleShapeOf(image_shape, "", flags, *source));
+  options.ignore_labels = true;
+  return std::make_shared<ImageDataset>(source, options);
 }
 
 int64_t CountCorruptImages(const ImageFlags& flags, const TrainingData& data, KVStore& store) {

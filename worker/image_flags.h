@@ -11,7 +11,7 @@ namespace shoal {
 class KVStore;
 struct TrainOptions;
 
-// The flags of `shoal train` for images, by their names.
+// The flags for images, by their names.
 struct ImageFlags {
   std::optional<int> resize;
   bool random_crop = false;
@@ -37,6 +37,11 @@ void CheckImageFlags(const TrainOptions& options);
 
 // The samples have the shape of --image-shape, or else one that suits the images.
 TrainingData OpenImages(const TrainOptions& options);
+
+// Prepared as for validation, and without labels. Throws UsageError for a wrong flag.
+std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path,
+                                                   const std::string& image_shape,
+                                                   const ImageFlags& flags);
 
 // The different images that the job's workers have skipped so far. Throws if they are more than
 // the flags allow. With --max-corrupt-images it blocks for the other workers.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <functional>
 
 #include "data/atomic_file.h"
 #include "data/dataset.h"
@@ -12,6 +11,7 @@
 #include "data/sharding.h"
 #include "worker/batching.h"
 #include "worker/flags.h"
+#include "worker/predict_samples.h"
 #include "worker/predictor.h"
 #include "worker/text_networks.h"
 #include "worker/usage_error.h"
@@ -34,23 +34,6 @@ std::vector<fs::path> OutputPaths(const Symbol& symbol, const fs::path& folder) 
     paths.push_back(folder / (name + ".npy"));
   }
   return paths;
-}
-
-// What --data holds, whatever its format.
-struct Samples {
-  int64_t count = 0;
-  Shape shape;  // Of one.
-  // Writes those in the range to host memory, as the type.
-  std::function<void(Range, DType, std::byte*)> read;
-};
-
-Samples OpenSamples(const PredictOptions& options) {
-  const auto file = std::make_shared<const NpyFile>(options.data);
-  Require(file->row_shape().known(), file->path(), " has shape ", file->shape(),
-          ", so its samples are empty");
-  return {file->rows(), file->row_shape(), [file](Range rows, DType dtype, std::byte* target) {
-            file->ReadRows(rows.begin, rows.end, dtype, target);
-          }};
 }
 
 std::vector<NDArray> RunBatch(Predictor& predictor, const Batching& batching,
@@ -133,6 +116,9 @@ void SaveVocabulary(const fs::path& path, const Vocabulary& vocabulary) {
 
 // The text is cut as in training, so each character gets the distribution that validation scores.
 void PredictText(const PredictOptions& options, const Symbol& symbol, const TextCut& cut) {
+  RequireUsage(options.image_shape.empty() && !HasTableFlags(options) && !HasPixelFlags(options),
+               options.symbol,
+               " is a language model, so the flags for tables and images do not apply");
   const Vocabulary vocabulary = LoadVocabulary(options.params);
   const TextFile source(options.data);
   const std::shared_ptr<const Dataset> text = OpenTextDataset(source, vocabulary, cut);

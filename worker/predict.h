@@ -4,7 +4,9 @@
 #include <string>
 
 #include "worker/devices.h"
+#include "worker/image_flags.h"
 #include "worker/split_flags.h"
+#include "worker/table_flags.h"
 
 namespace shoal {
 
@@ -12,9 +14,12 @@ namespace shoal {
 struct PredictOptions {
   std::string symbol;
   std::string params;
-  std::string data;    // A .npy file with one sample in each row of its first axis, or text.
+  std::string data;    // CSV, .npy, idx, .rec, .lst or text.
   std::string output;  // A folder, which is made if it is missing.
   int64_t batch_size = 64;
+  std::string image_shape;
+  TableFlags tables;
+  ImageFlags images;
   DeviceOptions devices;
   SplitFlags split;
 };

@@ -5,6 +5,7 @@
 #include <shoal/data/npy.h>
 
 #include "data/batch_loader.h"
+#include "data/file_datasets.h"
 #include "support/expect.h"
 #include "support/scratch.h"
 
@@ -121,7 +122,7 @@ class NpyDataset : public testing::Test {
     const NDArray labels(label_shape);
     labels.CopyFrom(values);
     SaveNpy(folder_ / "y.npy", labels);
-    return OpenNpyDataset(folder_ / "x.npy", folder_ / "y.npy");
+    return OpenTableDataset(OpenTable(folder_ / "x.npy"), {.labels = folder_ / "y.npy"});
   }
 
   test::ScratchFolder folder_;

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include <shoal/data/npy.h>
+
 #include "data/image_codec.h"
 #include "data/image_dataset.h"
 #include "support/jobs.h"
@@ -53,6 +55,32 @@ TEST_F(ImageJobs, PackStoresEachFileOnceWithItsClassOnAnyNumberOfThreads) {
   EXPECT_EQ(folder().Read("b.rec"), folder().Read("a.rec"));
   EXPECT_EQ(folder().Read("c.rec"), folder().Read("a.rec"));
   EXPECT_NE(folder().Read("d.rec"), folder().Read("a.rec"));
+}
+
+TEST_F(ImageJobs, PredictSeesWhatValidationSees) {
+  const std::string pixels = " --image-shape 3,16,16 --resize 20 --rgb-mean 100 --rgb-std 60";
+  Succeed(Shoal("pack pets pets.rec"));
+  Succeed(Shoal(
+      StrCat(kTrain, "--data-train pets --data-val pets --max-steps 1 --model-prefix m", pixels)));
+  const auto source = OpenImageSource("pets.rec");
+  std::string two_labels;
+  for (int64_t i = 0; i < source->size(); ++i) {
+    two_labels += StrCat(i, "\t0\t1\t", OpenImageSource("pets.lst")->list()->path(i), "\n");
+  }
+  folder().Write("two_labels.lst", two_labels);
+
+  for (const char* data : {"pets.rec", "two_labels.lst"}) {
+    Succeed(Shoal(StrCat("predict --symbol m-symbol.json --params m-0001.params --output out ",
+                         "--batch-size 10 --data ", data, pixels)));
+    const std::vector<float> scores = LoadNpy("out/softmax_output.npy").ToVector();
+    double loss = 0;
+    ImageRecord record;
+    for (int64_t i = 0; i < source->size(); ++i) {
+      source->ReadLabels(i, record);
+      loss -= std::log(scores.at(3 * i + static_cast<int64_t>(record.labels[0]))) / 36;
+    }
+    EXPECT_NEAR(loss, Report()["val_loss"].get<double>(), 1e-4) << data;
+  }
 }
 
 TEST_F(ImageJobs, PackResizesTheShorterSide) {
