@@ -1,11 +1,14 @@
+#include <algorithm>
 #include <cstring>
 
 #include <shoal/data/params.h>
+#include <shoal/engine/sparse.h>
 
 #include "data/atomic_file.h"
 #include "data/byte_reader.h"
 #include "data/convert.h"
 #include "data/params_file.h"
+#include "engine/indices.h"
 
 namespace shoal {
 namespace {
@@ -15,13 +18,24 @@ bool IsSafetensors(std::span<const std::byte> bytes) {
   return bytes.size() > sizeof(uint64_t) && bytes[sizeof(uint64_t)] == std::byte{'{'};
 }
 
+NDArray Load(const StoredArray& source, Engine& engine) {
+  const int64_t count = std::ssize(source.indices);
+  Shape stored = source.shape;
+  if (source.storage != StorageType::kDense) {
+    if (count == 0) return SparseZeros(source.storage, source.shape, {}, source.dtype, engine);
+    stored = source.storage == StorageType::kCsr ? Shape{count} : WithRows(source.shape, count);
+  }
+  NDArray values(stored, Context::Cpu(), source.dtype, engine);
+  std::ranges::copy(source.elements, values.bytes());
+  if (source.storage == StorageType::kDense) return values;
+  return MakeSparse(source.storage, source.shape, {values, source.indices, source.offsets});
+}
+
 std::vector<NamedArray> LoadAll(const std::vector<StoredArray>& stored, Engine& engine) {
   std::vector<NamedArray> arrays;
+  arrays.reserve(stored.size());
   for (const StoredArray& source : stored) {
-    NDArray& array = arrays.emplace_back(NamedArray{source.name}).array;
-    if (source.shape.ndim() == 0) continue;
-    array = NDArray(source.shape, Context::Cpu(), source.dtype, engine);
-    source.Read(source.dtype, array.bytes());
+    arrays.push_back({source.name, source.shape.ndim() > 0 ? Load(source, engine) : NDArray()});
   }
   return arrays;
 }
@@ -29,14 +43,17 @@ std::vector<NamedArray> LoadAll(const std::vector<StoredArray>& stored, Engine& 
 }  // namespace
 
 void StoredArray::Read(DType type, std::byte* target) const {
-  if (!run_starts) return ConvertElements(dtype, elements.data(), type, target, shape.size());
+  if (storage == StorageType::kDense) {
+    return ConvertElements(dtype, elements.data(), type, target, shape.size());
+  }
   if (shape.size() > 0) std::memset(target, 0, shape.size() * SizeOf(type));
-  if (run_starts->empty()) return;
-  const int64_t run_bytes = std::ssize(elements) / std::ssize(*run_starts);
-  const std::byte* run = elements.data();
-  for (const int64_t start : *run_starts) {
-    ConvertElements(dtype, run, type, target + start * SizeOf(type), run_bytes / SizeOf(dtype));
-    run += run_bytes;
+  const bool is_csr = storage == StorageType::kCsr;
+  const int64_t row_size = shape.Product(1, shape.ndim());
+  const int64_t run = is_csr ? 1 : row_size;
+  for (int64_t i = 0, row = 0; i < std::ssize(indices); ++i) {
+    while (is_csr && offsets[row + 1] <= i) ++row;
+    ConvertElements(dtype, elements.data() + i * run * SizeOf(dtype), type,
+                    target + (row * row_size + indices[i] * run) * SizeOf(type), run);
   }
 }
 
@@ -45,9 +62,9 @@ std::vector<StoredArray> ListStoredArrays(const MappedFile& file) {
 }
 
 std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
-                                          std::span<const std::byte> bytes) {
+                                          std::span<const std::byte> bytes, bool stay_sparse) {
   ByteReader reader(path, bytes);
-  return IsSafetensors(bytes) ? ReadSafetensors(reader) : ReadMxnetArrays(reader);
+  return IsSafetensors(bytes) ? ReadSafetensors(reader) : ReadMxnetArrays(reader, stay_sparse);
 }
 
 void WriteArrays(const std::filesystem::path& path, ParamsFormat format,
@@ -64,20 +81,24 @@ void WriteArrays(const std::filesystem::path& path, ParamsFormat format,
 
 std::vector<NamedArray> LoadParams(const std::filesystem::path& path, Engine& engine) {
   const MappedFile file(path);
-  return LoadAll(ListStoredArrays(file), engine);
+  return LoadAll(ListStoredArrays(path, file.bytes(), /*stay_sparse=*/true), engine);
 }
 
 std::vector<NamedArray> ParseParams(std::span<const std::byte> bytes, Engine& engine) {
-  return LoadAll(ListStoredArrays("the buffer", bytes), engine);
+  return LoadAll(ListStoredArrays("the buffer", bytes, /*stay_sparse=*/true), engine);
 }
 
 void SaveParams(const std::filesystem::path& path, const std::vector<NamedArray>& arrays) {
   std::vector<ArrayInfo> infos;
-  infos.reserve(arrays.size());
-  for (const auto& [name, array] : arrays) infos.push_back({name, array.shape(), array.dtype()});
-  WriteArrays(path, ParamsFormat::kParams, infos, [&arrays](size_t index, AtomicFile& file) {
-    file.WriteElements(arrays[index].array);
-  });
+  std::vector<NDArray> sources;
+  for (const auto& [name, array] : arrays) {
+    infos.push_back({name, array.shape(), array.dtype()});
+    sources.push_back(array);
+  }
+  AtomicFile file(path);
+  const auto write = [&sources](size_t index, AtomicFile& to) { to.WriteElements(sources[index]); };
+  WriteMxnetArrays(file, infos, write, sources);
+  file.Commit();
 }
 
 }  // namespace shoal

@@ -3,13 +3,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <shoal/engine/dtype.h>
-#include <shoal/engine/shape.h>
+#include <shoal/engine/ndarray.h>
 
 // Files of weights in either format, one array at a time, for a process that has no room for all.
 namespace shoal {
@@ -36,15 +34,18 @@ struct StoredArray : ArrayInfo {
   void Read(DType type, std::byte* target) const;
 
   std::span<const std::byte> elements;  // In the file, and not aligned.
-  // A sparse array's elements are runs of one length, which start at these places among zeros.
-  std::optional<std::vector<int64_t>> run_starts;
+  // As in SparseParts.
+  StorageType storage = StorageType::kDense;
+  std::vector<int64_t> indices;
+  std::vector<int64_t> offsets;
 };
 
 // Tells the format by the first bytes, checks the whole file, and allocates no array. The results
-// point into the file. `path` only names the bytes in errors.
+// point into the file. `path` only names the bytes in errors. Unless they stay sparse, sparse arrays
+// are bounded by their dense size.
 std::vector<StoredArray> ListStoredArrays(const MappedFile& file);
 std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
-                                          std::span<const std::byte> bytes);
+                                          std::span<const std::byte> bytes, bool stay_sparse = false);
 
 // Calls `write_elements` for each array that is not null, in order. On failure `path` is left as it
 // was.
@@ -53,9 +54,10 @@ void WriteArrays(const std::filesystem::path& path, ParamsFormat format,
                  const std::vector<ArrayInfo>& arrays, const ElementWriter& write_elements);
 
 // The parts of those for each format.
-std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader);
+std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader, bool stay_sparse);
+// `sources` is empty, or has each array. Those that are sparse are written from there.
 void WriteMxnetArrays(AtomicFile& file, const std::vector<ArrayInfo>& arrays,
-                      const ElementWriter& write_elements);
+                      const ElementWriter& write_elements, std::span<const NDArray> sources = {});
 std::vector<StoredArray> ReadSafetensors(ByteReader& reader);
 std::string FormatSafetensorsHeader(const std::vector<ArrayInfo>& arrays);
 

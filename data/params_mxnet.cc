@@ -1,6 +1,10 @@
 // MXNet's .params format, in every version.
 #include <algorithm>
+#include <functional>
+#include <limits>
 #include <string_view>
+
+#include <shoal/engine/sparse.h>
 
 #include "data/atomic_file.h"
 #include "data/byte_reader.h"
@@ -17,8 +21,6 @@ constexpr uint32_t kMagicV2 = 0xF993FAC9;
 constexpr uint32_t kMagicV3 = 0xF993FACA;  // NumPy's meaning of shapes.
 // Of all sparse arrays in a file, once dense. Nothing else bounds them by the file's length.
 constexpr int64_t kMaxExpandedBytes = int64_t{16} << 30;
-
-enum class StorageType : int32_t { kDense, kRowSparse, kCsr };
 
 template <class Extent>
 std::vector<int64_t> ReadExtents(ByteReader& reader, int64_t ndim) {
@@ -86,9 +88,10 @@ void ReadRowSparse(ByteReader& reader, StoredArray& array) {
     return Shape{rows.shape.size(), shape.Product(1, shape.ndim())};
   });
   array.elements = reader.TakeElements(stored, array.dtype);
-  std::vector<int64_t> starts = ReadIndices(reader, rows, shape[0]);
-  for (int64_t& start : starts) start *= stored[1];
-  array.run_starts = std::move(starts);
+  array.indices = ReadIndices(reader, rows, shape[0]);
+  if (std::ranges::adjacent_find(array.indices, std::greater_equal()) != array.indices.end()) {
+    reader.Reject("the rows of a row_sparse array do not rise");
+  }
 }
 
 void ReadCsr(ByteReader& reader, StoredArray& array) {
@@ -98,18 +101,15 @@ void ReadCsr(ByteReader& reader, StoredArray& array) {
   const ArrayInfo columns = ReadIndexHeader(reader);
   array.elements = reader.TakeElements(columns.shape, array.dtype);
   const int64_t count = columns.shape.size();
-  const std::vector<int64_t> firsts = ReadIndices(reader, offsets, count + 1);
+  std::vector<int64_t> firsts = ReadIndices(reader, offsets, count + 1);
   // An array without values may have no offsets either.
   if (count > 0 && (std::ssize(firsts) - 1 != shape[0] || firsts.front() != 0 ||
                     firsts.back() != count || !std::ranges::is_sorted(firsts))) {
     reader.Reject("the offsets of a csr array's rows do not rise from 0 to ", count, " over ",
                   shape[0], " rows");
   }
-  std::vector<int64_t> starts = ReadIndices(reader, columns, shape[1]);
-  for (int64_t row = 0; row + 1 < std::ssize(firsts); ++row) {
-    for (int64_t i = firsts[row]; i < firsts[row + 1]; ++i) starts[i] += row * shape[1];
-  }
-  array.run_starts = std::move(starts);
+  array.indices = ReadIndices(reader, columns, shape[1]);
+  if (count > 0) array.offsets = std::move(firsts);
 }
 
 // `room_bytes` is what the file's sparse arrays may still expand to.
@@ -119,6 +119,7 @@ StoredArray ReadSparse(ByteReader& reader, StorageType storage, int64_t& room_by
   ReadShape(reader);
   StoredArray array{{.shape = ReadShape(reader)}};
   if (array.shape.ndim() == 0) return {};
+  array.storage = storage;
   array.dtype = ReadContextAndType(reader);
   room_bytes -= reader.Checked([&] { return array.size_bytes(); });
   if (room_bytes < 0) {
@@ -169,21 +170,45 @@ void ReadListMagic(ByteReader& reader) {
       start == "version " ? "; it looks like a pointer of Git LFS" : "");
 }
 
-void WriteHeader(AtomicFile& file, const ArrayInfo& array) {
-  file.WriteNumber(kMagicV2);
-  file.WriteNumber(StorageType::kDense);
-  file.WriteNumber<int32_t>(array.shape.ndim());
-  if (array.shape.ndim() == 0) return;
-  for (const int64_t dim : array.shape.dims()) file.WriteNumber(dim);
+void WriteShape(AtomicFile& file, const Shape& shape) {
+  file.WriteNumber<int32_t>(shape.ndim());
+  for (const int64_t dim : shape.dims()) file.WriteNumber(dim);
+}
+
+void WriteContextAndType(AtomicFile& file, DType dtype) {
   // Always cpu(0), so that the file loads on a machine without the device.
   file.WriteNumber<int32_t>(static_cast<int32_t>(DeviceType::kCpu));
   file.WriteNumber<int32_t>(0);
-  file.WriteNumber(static_cast<int32_t>(array.dtype));
+  file.WriteNumber(static_cast<int32_t>(dtype));
+}
+
+void WriteHeader(AtomicFile& file, const ArrayInfo& array) {
+  file.WriteNumber(kMagicV2);
+  file.WriteNumber(StorageType::kDense);
+  WriteShape(file, array.shape);
+  if (array.shape.ndim() > 0) WriteContextAndType(file, array.dtype);
+}
+
+void WriteSparse(AtomicFile& file, const NDArray& array) {
+  const std::shared_ptr<const SparseParts> parts = PartsOf(array);
+  std::vector<std::span<const int64_t>> lists = {parts->indices};
+  if (array.storage_type() == StorageType::kCsr) lists.emplace(lists.begin(), parts->offsets);
+  file.WriteNumber(kMagicV2);
+  file.WriteNumber(array.storage_type());
+  WriteShape(file, parts->values.shape());
+  WriteShape(file, array.shape());
+  WriteContextAndType(file, array.dtype());
+  for (const std::span<const int64_t> list : lists) {
+    file.WriteNumber(static_cast<int32_t>(DType::kInt64));
+    WriteShape(file, {std::ssize(list)});
+  }
+  file.WriteElements(parts->values);
+  for (const std::span<const int64_t> list : lists) file.Write(std::as_bytes(list));
 }
 
 }  // namespace
 
-std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader) {
+std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader, bool stay_sparse) {
   ReadListMagic(reader);
   reader.Take(sizeof(uint64_t), "the file's header");
   const auto count = reader.Read<uint64_t>("the number of arrays");
@@ -194,18 +219,22 @@ std::vector<StoredArray> ReadMxnetArrays(ByteReader& reader) {
   if (count > kMaxFileArrays)
     reader.Reject(count, " arrays are past the limit of ", kMaxFileArrays);
   std::vector<StoredArray> arrays;
-  int64_t sparse_room_bytes = kMaxExpandedBytes;
+  int64_t sparse_room_bytes = stay_sparse ? std::numeric_limits<int64_t>::max() : kMaxExpandedBytes;
   while (arrays.size() < count) arrays.push_back(ReadArray(reader, sparse_room_bytes));
   ReadNames(reader, arrays);
   return arrays;
 }
 
 void WriteMxnetArrays(AtomicFile& file, const std::vector<ArrayInfo>& arrays,
-                      const ElementWriter& write_elements) {
+                      const ElementWriter& write_elements, std::span<const NDArray> sources) {
   file.WriteNumber(kListMagic);
   file.WriteNumber<uint64_t>(0);
   file.WriteNumber<uint64_t>(arrays.size());
   for (size_t index = 0; index < arrays.size(); ++index) {
+    if (!sources.empty() && sources[index].storage_type() != StorageType::kDense) {
+      WriteSparse(file, sources[index]);
+      continue;
+    }
     WriteHeader(file, arrays[index]);
     if (arrays[index].shape.ndim() > 0) write_elements(index, file);
   }

@@ -19,6 +19,13 @@ Task CopyTask(Context from, Context to) {
 
 }  // namespace
 
+NDArray OnContext(const NDArray& array, Context ctx) {
+  if (array.ctx() == ctx) return array;
+  NDArray copy(array.shape(), ctx, array.dtype(), array.engine());
+  array.CopyTo(copy);
+  return copy;
+}
+
 void QueueCopies(std::vector<ArrayCopy> copies) {
   std::map<std::pair<Context, Context>, std::vector<ArrayCopy>> routes;
   for (ArrayCopy& copy : copies) {

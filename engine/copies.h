@@ -16,6 +16,9 @@ struct ArrayCopy {
 // Queues one task for each pair of contexts.
 void QueueCopies(std::vector<ArrayCopy> copies);
 
+// `array`, or a copy of it on `ctx`.
+NDArray OnContext(const NDArray& array, Context ctx);
+
 // For use inside a task that names the arrays, in a lane that may reach them.
 void CopyInTask(const RunContext& run, const NDArray& source, const NDArray& target);
 void ZeroInTask(const RunContext& run, const NDArray& array);

@@ -1,4 +1,3 @@
-#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -6,7 +5,9 @@
 
 #include <shoal/engine/error.h>
 #include <shoal/engine/ndarray.h>
+#include <shoal/engine/sparse.h>
 
+#include "engine/array_chunk.h"
 #include "engine/array_trace.h"
 #include "engine/copies.h"
 #include "engine/gpu.h"
@@ -15,24 +16,24 @@
 
 namespace shoal {
 
-// What an array shares with its copies and views. A detached array shares the storage alone.
-struct NDArray::Chunk {
-  Chunk(Context place, Engine& owner, std::shared_ptr<const Storage> memory)
-      : ctx(place), engine(owner), has_storage(memory != nullptr), storage(std::move(memory)) {}
-
-  const Context ctx;
-  Engine& engine;
-  std::atomic<bool> has_storage;  // From then on `storage` is constant, and read without the lock.
-  std::mutex mutex;
-  std::shared_ptr<const Storage> storage;
-  std::shared_ptr<ArrayTrace> trace;
-};
-
 namespace {
 
 void CopyBytes(const RunContext& run, const std::byte* source, std::byte* target, int64_t bytes) {
   if (run.ctx.is_gpu()) return gpu::Copy(source, target, bytes, run.stream);
   std::memmove(target, source, bytes);
+}
+
+bool IsSparse(const NDArray& array) { return array.storage_type() != StorageType::kDense; }
+
+void CopySparse(const NDArray& source, const NDArray& target, int priority) {
+  Require(source.shape() == target.shape(), "NDArray: cannot copy ", source.storage_type(), " ",
+          source.shape(), " to ", target.storage_type(), " ", target.shape());
+  const NDArray converted = CastStorage(source, target.storage_type());
+  if (!IsSparse(target)) return converted.CopyTo(target, priority);
+  SparseParts parts = *PartsOf(converted);
+  const NDArray values(parts.values.shape(), target.ctx(), target.dtype(), target.engine());
+  std::exchange(parts.values, values).CopyTo(values, priority);
+  SetParts(target, std::move(parts));
 }
 
 }  // namespace
@@ -52,6 +53,7 @@ NDArray::Chunk& NDArray::chunk() const {
 const Storage& NDArray::storage() const {
   Chunk& own = chunk();
   if (own.has_storage) return *own.storage;
+  RequireDense();
   const NDArray value = ArrayTrace::Of(*this)->Compute();
   const std::lock_guard lock(own.mutex);
   if (!own.has_storage) own.storage = value.chunk().storage;
@@ -59,10 +61,19 @@ const Storage& NDArray::storage() const {
   return *own.storage;
 }
 
+void NDArray::RequireDense() const {
+  Require(!IsSparse(*this), "NDArray: an array of shape ", shape_, " is ", storage_type(),
+          " where a dense one is needed; convert it with CastStorage");
+}
+
 void NDArray::RequireWritable() const {
   if (const std::shared_ptr<ArrayTrace> trace = ArrayTrace::Of(*this)) {
     trace->RequireWritable(*this);
   }
+}
+
+StorageType NDArray::storage_type() const {
+  return is_null() ? StorageType::kDense : chunk_->storage_type;
 }
 
 Context NDArray::ctx() const { return chunk().ctx; }
@@ -78,6 +89,7 @@ void NDArray::RequireType(DType wanted) const {
 }
 
 NDArray NDArray::Reshape(Shape shape) const {
+  RequireDense();
   Require(shape.ndim() > 0 && shape.size() == size(), "NDArray: cannot view shape ", shape_, " as ",
           shape, "; the numbers of elements differ");
   NDArray view = *this;
@@ -86,6 +98,7 @@ NDArray NDArray::Reshape(Shape shape) const {
 }
 
 NDArray NDArray::Slice(int64_t begin, int64_t end) const {
+  RequireDense();
   Require(!is_null() && 0 <= begin && begin <= end && end <= shape_[0], "NDArray: rows [", begin,
           ", ", end, ") are not within shape ", shape_);
   NDArray view = *this;
@@ -95,6 +108,7 @@ NDArray NDArray::Slice(int64_t begin, int64_t end) const {
 }
 
 NDArray NDArray::Detach() const {
+  if (IsSparse(*this)) return MakeSparse(storage_type(), shape_, *PartsOf(*this));
   storage();
   NDArray detached = *this;
   detached.chunk_ = std::make_shared<Chunk>(ctx(), engine(), chunk_->storage);
@@ -112,6 +126,7 @@ void NDArray::CopyTo(const NDArray& target, int priority) const {
           shape_, " to ", target.dtype_, " ", target.shape_);
   Require(&target.engine() == &engine(), "NDArray: cannot copy between arrays of two engines");
   target.RequireWritable();
+  if (IsSparse(*this) || IsSparse(target)) return CopySparse(*this, target, priority);
   if (target.bytes() == bytes()) return;
   if (ctx().is_gpu() && target.var() == var() &&
       std::abs(target.offset_bytes_ - offset_bytes_) < size_bytes()) {
@@ -124,17 +139,22 @@ void NDArray::CopyTo(const NDArray& target, int priority) const {
 }
 
 void NDArray::SetZero() const {
+  if (IsSparse(*this)) {
+    return SetParts(*this, *PartsOf(SparseZeros(storage_type(), shape_, ctx(), dtype_, engine())));
+  }
   Task task{.ctx = ctx()};
   DeclareWrite(task);
   engine().Push(std::move(task),
                 [array = *this](const RunContext& run) { ZeroInTask(run, array); });
 }
 
-void NDArray::WaitToRead() const { engine().WaitToRead(var()); }
+void NDArray::WaitToRead() const {
+  engine().WaitToRead(IsSparse(*this) ? PartsOf(*this)->values.var() : var());
+}
 
 void NDArray::WaitToWrite() const {
   RequireWritable();
-  engine().WaitToWrite(var());
+  engine().WaitToWrite(IsSparse(*this) ? PartsOf(*this)->values.var() : var());
 }
 
 void NDArray::CopyFromBytes(std::span<const std::byte> source) const {
@@ -153,6 +173,7 @@ void NDArray::CopyToBytes(std::span<std::byte> target) const {
   Require(std::ssize(target) == size_bytes(), "NDArray: ", dtype_, " ", shape_, " gives ",
           size_bytes(), " bytes, but there is room for ", target.size());
   if (target.empty()) return;
+  if (IsSparse(*this)) return CastStorage(*this, StorageType::kDense).CopyToBytes(target);
   const Var copied;
   engine().Push({.ctx = ctx(), .reads = {var()}, .writes = {copied}, .lane = Lane::kDownload},
                 [source = bytes(), target](const RunContext& run) {

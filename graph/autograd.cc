@@ -2,6 +2,7 @@
 #include <tuple>
 #include <utility>
 
+#include <shoal/engine/sparse.h>
 #include <shoal/graph/autograd.h>
 
 #include "graph/autograd_record.h"
@@ -57,6 +58,13 @@ void CheckGradient(const NDArray& variable, const NDArray& gradient) {
           "MarkVariable: the gradient is ", gradient.dtype(), " ", gradient.shape(), " on ",
           gradient.ctx(), " but the variable is ", variable.dtype(), " ", variable.shape(), " on ",
           variable.ctx());
+  const bool is_dense = gradient.storage_type() == StorageType::kDense;
+  Require(is_dense ? variable.storage_type() == StorageType::kDense
+                   : gradient.storage_type() == StorageType::kRowSparse &&
+                         variable.storage_type() != StorageType::kCsr &&
+                         variable.shape().ndim() == 2,
+          "MarkVariable: a ", variable.storage_type(), " variable of shape ", variable.shape(),
+          " cannot have a ", gradient.storage_type(), " gradient");
   Require(&gradient.engine() == &variable.engine(),
           "MarkVariable: the gradient belongs to another engine than the variable");
   if (const std::shared_ptr<RecordTrace> trace = RecordTrace::Find(gradient)) {
@@ -90,12 +98,20 @@ void MarkVariable(const NDArray& variable, const NDArray& gradient, OpRequest re
   Require(!variable.is_null() && variable.size() > 0,
           "MarkVariable: the variable is null or empty");
   if (request != OpRequest::kNull) CheckGradient(variable, gradient);
-  RecordTie& tie = RecordTrace::FindOrAdd(variable)->autograd;
+  const std::shared_ptr<RecordTrace> trace = RecordTrace::FindOrAdd(variable);
+  RecordTie& tie = trace->autograd;
   if (IsLive(tie) && !tie.IsExactly(variable)) {
     Fail("MarkVariable: the array of shape ", variable.shape(),
          " shares its memory with a marked or recorded one of shape ",
          tie.record->ShapeOf(tie.index), "; mark and use its Detach() instead");
   }
+  if (request != OpRequest::kNull && gradient.storage_type() != StorageType::kDense) {
+    trace->sparse_mark = {gradient, request};
+    tie = {};
+    return;
+  }
+  trace->sparse_mark.reset();
+  if (variable.storage_type() != StorageType::kDense) return;
   const auto leaf = std::make_shared<AutogradLeaf>(variable);
   leaf->request = request;
   if (request != OpRequest::kNull) leaf->gradient = gradient.Detach();
@@ -104,7 +120,11 @@ void MarkVariable(const NDArray& variable, const NDArray& gradient, OpRequest re
 
 NDArray AttachGradient(const NDArray& variable, OpRequest request) {
   Require(!variable.is_null(), "AttachGradient: the variable is a null array");
-  NDArray gradient(variable.shape(), variable.ctx(), variable.dtype(), variable.engine());
+  NDArray gradient =
+      variable.storage_type() == StorageType::kDense
+          ? NDArray(variable.shape(), variable.ctx(), variable.dtype(), variable.engine())
+          : SparseZeros(StorageType::kRowSparse, variable.shape(), variable.ctx(), variable.dtype(),
+                        variable.engine());
   gradient.SetZero();
   MarkVariable(variable, gradient, request);
   return gradient;
@@ -112,6 +132,7 @@ NDArray AttachGradient(const NDArray& variable, OpRequest request) {
 
 NDArray GradientOf(const NDArray& variable) {
   const std::shared_ptr<RecordTrace> trace = RecordTrace::Find(variable);
+  if (trace != nullptr && trace->sparse_mark) return trace->sparse_mark->gradient;
   if (trace == nullptr || !IsLive(trace->autograd) || !trace->autograd.record->is_leaf()) return {};
   const std::optional<RecordEdge> edge = trace->autograd.EdgeTo(variable);
   if (!edge || !WantsGradient(*edge)) return {};

@@ -1,12 +1,15 @@
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include <shoal/engine/sparse.h>
 #include <shoal/graph/autograd.h>
 
 #include "graph/autograd_record.h"
 #include "graph/gradient_sum.h"
+#include "graph/sparse_call.h"
 
 namespace shoal {
 namespace {
@@ -59,6 +62,7 @@ class BackwardPass {
     for (const AutogradLeaf* variable : staged) {
       GradientSum(variable->gradient, variable->request).Add(0, SumOf(*variable, 0).Total());
     }
+    FillSparseGradients();
   }
 
   std::vector<NDArray> RunIntoNewArrays(const std::vector<RecordEdge>& variables) {
@@ -72,6 +76,22 @@ class BackwardPass {
   }
 
  private:
+  // Each lookup in a variable has left the gradient of its own rows.
+  void FillSparseGradients() const {
+    std::map<std::shared_ptr<const SparseParts>, std::pair<NDArray, std::vector<NDArray>>> sums;
+    for (const AutogradLeaf* lookup : variables_) {
+      if (!lookup->part_of) continue;
+      const auto& [gradient, request] = *lookup->part_of;
+      auto& [total, terms] = sums[PartsOf(gradient)];
+      total = gradient;
+      if (terms.empty() && request == OpRequest::kAdd) terms.push_back(gradient);
+      terms.push_back(
+          MakeSparse(StorageType::kRowSparse, gradient.shape(),
+                     {lookup->gradient.Slice(0, std::ssize(lookup->rows)), lookup->rows}));
+    }
+    for (const auto& [parts, sum] : sums) AssignSum(sum.first, sum.second);
+  }
+
   void CheckCall(const AutogradCall& record) {
     const CallPlan& plan = *record.call.plan;
     if (!plan.differentiated) return;
@@ -224,7 +244,7 @@ std::vector<NDArray> autograd::Gradients(const std::vector<NDArray>& heads,
     std::optional<RecordEdge> edge = variable.is_null() ? std::nullopt : FindAutogradEdge(variable);
     if (!edge || !edge->record->is_leaf() || !WantsGradient(*edge)) {
       Fail("Gradients: variable ", edges.size(), ", of shape ", variable.shape(),
-           ", is not marked for a gradient");
+           ", is not marked for a gradient that is dense");
     }
     edges.push_back(*std::move(edge));
   }

@@ -19,6 +19,10 @@ struct AutogradLeaf final : Record {
 
   OpRequest request = OpRequest::kNull;
   NDArray gradient;  // Detached, as all arrays in records are: a trace would make a cycle.
+
+  // If it stands for some rows of a variable that has a row_sparse gradient.
+  std::optional<SparseMark> part_of;
+  std::vector<int64_t> rows;
 };
 
 // An operand that Backward reads.

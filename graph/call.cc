@@ -138,13 +138,6 @@ Call PrepareCall(const CallRequest& request, std::vector<bool> needs_gradient) {
   return {std::move(plan), options.name, autograd::IsTraining(), draw};
 }
 
-NDArray OnContext(const NDArray& array, Context ctx) {
-  if (array.ctx() == ctx) return array;
-  NDArray copy(array.shape(), ctx, array.dtype(), array.engine());
-  array.CopyTo(copy);
-  return copy;
-}
-
 std::vector<NDArray> FetchInputs(const Call& call, std::vector<NDArray> inputs) {
   for (NDArray& input : inputs) {
     if (input.ctx() != call.plan->ctx) input = OnContext(input, call.plan->ctx);

@@ -8,6 +8,7 @@
 #include <shoal/engine/error.h>
 #include <shoal/graph/imperative.h>
 
+#include "engine/copies.h"
 #include "graph/call_plan.h"
 
 namespace shoal {
@@ -57,8 +58,6 @@ decltype(auto) NamingCall(const std::string& type, const std::string& name, cons
 // Checks the request, and fixes the mode and the random numbers. Touches no array's memory.
 Call PrepareCall(const CallRequest& request, std::vector<bool> needs_gradient = {});
 
-// `array`, or a copy of it on `ctx`.
-NDArray OnContext(const NDArray& array, Context ctx);
 // The inputs, on the call's context.
 std::vector<NDArray> FetchInputs(const Call& call, std::vector<NDArray> inputs);
 

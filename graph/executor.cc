@@ -20,6 +20,12 @@ Engine& EngineOf(const BindArrays& arrays) {
 }  // namespace
 
 Executor::Executor(const Symbol& symbol, BindArrays arrays, const BindOptions& options) {
+  for (const ArrayMap* map : {&arrays.arguments, &arrays.aux_states, &arrays.gradients}) {
+    for (const auto& [name, array] : *map) {
+      Require(array.storage_type() == StorageType::kDense, "Bind: an array of '", name, "' is ",
+              array.storage_type(), "; executors take dense arrays, so convert it or use autograd");
+    }
+  }
   std::shared_ptr<SharedMemory> memory = Impl::MemoryFor(options, EngineOf(arrays));
   impl_ = std::make_unique<Impl>(std::make_shared<Recipe>(symbol, options), std::move(arrays),
                                  std::move(memory));

@@ -5,6 +5,7 @@
 #include "graph/autograd_record.h"
 #include "graph/call.h"
 #include "graph/deferred_record.h"
+#include "graph/sparse_call.h"
 
 namespace shoal {
 namespace {
@@ -14,6 +15,7 @@ std::vector<NDArray> Dispatch(const CallRequest& request) {
     for (size_t i = 0; i < request.inputs.size(); ++i) {
       Require(!request.inputs[i].is_null(), "input ", i, " is a null array");
     }
+    if (IsSparseCall(request)) return std::vector{RunSparseCall(request)};
     if (!deferred::IsDeferring()) {
       return autograd::IsRecording() ? RunRecordedCall(request) : RunPlainCall(request);
     }

@@ -61,6 +61,12 @@ struct DeferredValue {
   uint64_t version = 0;
 };
 
+// Where the gradient of a variable goes, if that is a row_sparse array.
+struct SparseMark {
+  NDArray gradient;
+  OpRequest request = OpRequest::kWrite;
+};
+
 // The one kind of ArrayTrace.
 struct RecordTrace final : ArrayTrace {
   // Null if the array has none.
@@ -72,6 +78,7 @@ struct RecordTrace final : ArrayTrace {
 
   RecordTie autograd;
   uint64_t recorded_version = 0;  // Of the memory, when autograd's call had written it.
+  std::optional<SparseMark> sparse_mark;  // In place of `autograd`.
 
   RecordTie deferred;
   std::shared_ptr<DeferredValue> value;  // For the result of a deferred call.

@@ -13,6 +13,7 @@
   X(Normalize)                     \
   X(Source)                        \
   X(Index)                         \
+  X(EmbeddingBag)                  \
   X(Reduce)                        \
   X(View)                          \
   X(Elementwise)                   \

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/indices.h"
 #include "ops/simple_property.h"
 #include "ops/window.h"
 
@@ -83,6 +84,7 @@ class Embedding final : public Indexed {
   }
 
   std::unique_ptr<Operator> CreateOperatorEx(const OperatorSetup& setup) const override {
+    RequireExactIndices("data", setup.inputs[0].dtype, table_.length);
     return KernelFor(TakePlan{table_, 0}, setup);
   }
 
@@ -273,6 +275,11 @@ class Pad final : public SimpleProperty {
 };
 
 }  // namespace
+
+void RequireExactIndices(const char* name, DType dtype, int64_t bound) {
+  Require(dtype != DType::kFloat32 || bound <= kFirstInexactFloat, name, " counts up to ", bound,
+          ", but is float32, which rounds whole numbers above 2^24; make it int64");
+}
 
 void RegisterIndex(Registry& registry) {
   using enum SequencePlan::Kind;

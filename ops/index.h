@@ -1,5 +1,7 @@
 #pragma once
 
+#include <shoal/engine/dtype.h>
+
 #include "ops/loop.h"
 
 namespace shoal {
@@ -9,6 +11,9 @@ SHOAL_HOST_DEVICE inline int64_t Confine(int64_t index, int64_t length, bool wra
   if (wraps) return (index % length + length) % length;
   return index < 0 ? 0 : (index < length ? index : length - 1);
 }
+
+// Throws if indices of that type would be rounded on their way to `bound`.
+void RequireExactIndices(const char* name, DType dtype, int64_t bound);
 
 // Takes the same positions from every line of the table, which is the input that is not `indices`.
 struct TakePlan {

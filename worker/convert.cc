@@ -31,7 +31,7 @@ void PrepareForSafetensors(std::vector<StoredArray>& arrays) {
 }
 
 void WriteDense(const StoredArray& array, AtomicFile& file) {
-  if (!array.run_starts) return file.Write(array.elements);
+  if (array.storage == StorageType::kDense) return file.Write(array.elements);
   std::vector<std::byte> dense(array.size_bytes());
   array.Read(array.dtype, dense.data());
   file.Write(dense);

@@ -27,7 +27,7 @@ using StoredMap = std::map<std::string, StoredArray>;
 
 // Blocks.
 void Assign(const NDArray& target, const StoredArray& source) {
-  if (source.dtype == target.dtype() && !source.run_starts) {
+  if (source.dtype == target.dtype() && source.storage == StorageType::kDense) {
     return target.CopyFromBytes(source.elements);
   }
   std::vector<std::byte> converted(target.size_bytes());
@@ -215,7 +215,7 @@ Vocabulary LoadVocabulary(const std::filesystem::path& path) {
           "', so its weights were not trained on text");
   try {
     const StoredArray& array = stored.at(kVocabularyName);
-    Require(array.dtype == DType::kInt32 && !array.run_starts, "it holds ", array.dtype,
+    Require(array.dtype == DType::kInt32 && array.storage == StorageType::kDense, "it holds ", array.dtype,
             "; expected dense int32");
     std::vector<int32_t> code_points(array.elements.size() / sizeof(int32_t));
     std::ranges::copy(array.elements, std::as_writable_bytes(std::span(code_points)).begin());

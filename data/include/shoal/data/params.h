@@ -16,9 +16,8 @@ struct NamedArray {
   NDArray array;     // May be null.
 };
 
-// Reads what any MXNet 1.x wrote, or safetensors, in the file's order, onto the CPU. Sparse arrays
-// become dense, and a scalar gets the shape (1,). A damaged file throws an Error that gives the
-// byte offset.
+// Reads what any MXNet 1.x wrote, or safetensors, in the file's order, onto the CPU. A scalar gets
+// the shape (1,). A damaged file throws an Error that gives the byte offset.
 std::vector<NamedArray> LoadParams(const std::filesystem::path& path,
                                    Engine& engine = Engine::Default());
 // Likewise, from a file's bytes.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <span>
@@ -18,13 +19,19 @@ namespace shoal {
 class ArrayTrace;
 class Storage;
 
-// A cheap handle to a dense, row-major array in pooled memory. Copies and views share the memory
+// The values are MXNet's, and appear in .params files.
+enum class StorageType { kDense = 0, kRowSparse = 1, kCsr = 2 };
+
+std::ostream& operator<<(std::ostream& out, StorageType storage);
+
+// A cheap handle to a row-major array in pooled memory. Copies and views share the memory
 // and its engine variable; const refers to the handle, not the elements. Whatever needs
 // the memory of a deferred array computes it first, and whatever would write to one throws.
+// A sparse array comes from sparse.h. It has no views, and no memory or variable of its own.
 class NDArray {
  public:
   NDArray() = default;
-  // The elements are uninitialised.
+  // It is dense, and the elements are uninitialised.
   explicit NDArray(Shape shape, Context ctx = {}, DType dtype = DType::kFloat32,
                    Engine& engine = Engine::Default());
 
@@ -33,6 +40,7 @@ class NDArray {
   DType dtype() const { return dtype_; }
   int64_t size() const { return shape_.size(); }
   int64_t size_bytes() const { return size() * SizeOf(dtype_); }
+  StorageType storage_type() const;
   Context ctx() const;
   Engine& engine() const;
   const Var& var() const;
@@ -44,7 +52,7 @@ class NDArray {
   NDArray Detach() const;
 
   // Asynchronous. `target` needs the same type and number of elements, on any context. Copies from
-  // a GPU keep their order, whatever their priority.
+  // a GPU keep their order, whatever their priority. Storage is converted as by CastStorage.
   void CopyTo(const NDArray& target, int priority = 0) const;
   void SetZero() const;
 
@@ -80,10 +88,12 @@ class NDArray {
 
  private:
   friend class ArrayTrace;
+  friend struct SparseAccess;
   struct Chunk;
 
   Chunk& chunk() const;
   const Storage& storage() const;
+  void RequireDense() const;
   void RequireWritable() const;
   void RequireType(DType wanted) const;
 

@@ -42,6 +42,7 @@ Scope PredictMode();
 // Has Backward write or add the gradient of `variable` to `gradient`, which is an array like it.
 // With kNull `gradient` may be null, and calls on the variable are recorded for GetSymbol alone.
 // The mark covers copies of the handle and views, and replaces what was recorded of the array.
+// A row_sparse gradient gets only the rows that Embedding, EmbeddingBag or a sparse dot has read.
 void MarkVariable(const NDArray& variable, const NDArray& gradient,
                   OpRequest request = OpRequest::kWrite);
 // Marks `variable` with a new gradient of zeros, and returns that.
