@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
+find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(dnnl REQUIRED)
 find_package(fmt REQUIRED)
@@ -13,5 +14,6 @@ pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg>=2.1) # libjpeg-turbo
 pkg_check_modules(munge REQUIRED IMPORTED_TARGET munge)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(xxhash REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.3)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)

@@ -6,6 +6,8 @@
 
 #include "kvstore/backends.h"
 #include "kvstore/collective.h"
+#include "kvstore/row_store.h"
+#include "kvstore/scheduler_peers.h"
 #include "kvstore/store_base.h"
 #include "kvstore/value_table.h"
 #include "ops/sum.h"
@@ -35,7 +37,10 @@ class AllreduceStore final : public StoreBase {
   std::string type() const override { return type_; }
   int rank() const override { return peers_->rank(); }
   int num_workers() const override { return peers_->count(); }
-  void Abort(const std::string& reason) override { peers_->Abort(reason); }
+  void Abort(const std::string& reason) override {
+    if (tables() != nullptr) tables()->carrier().Abort(reason);
+    peers_->Abort(reason);
+  }
 
  private:
   template <class Action>
@@ -210,6 +215,17 @@ class AllreduceStore final : public StoreBase {
 
   std::vector<double> SumNumbers(const std::vector<double>& numbers) override {
     return peers_->Call({.numbers = numbers});
+  }
+
+  std::shared_ptr<RowCarrier> MakeRowCarrier() override {
+    auto* scheduled = dynamic_cast<SchedulerPeers*>(peers_.get());
+    if (scheduled != nullptr && scheduled->job().num_servers > 0) {
+      return MakeSharedCarrier({peers_, &scheduled->session()}, scheduled->job().num_servers);
+    }
+    if (num_workers() == 1) return MakeLocalCarrier();
+    Require(scheduled == nullptr, "kvstore '", type_, "' keeps its tables on servers, and this job ",
+            "has none; give 'shoal launch' -s 1 or more, or use mpirun or 'srun --mpi=pmix'");
+    return MakeSeparateCarrier(Seat::Take(type_, /*needs_servers=*/true));
   }
 
   void Leave() override {

@@ -67,6 +67,7 @@ void ClientCore::OnDecision(Decision decision) {
                     .own = false});
   }
   AddKeys(decision);
+  for (const TableSpec& table : call_->tables) rows_.AddTable(table);
   call_result_ = std::move(decision.call.numbers);
   call_.reset();
   ++calls_done_;
@@ -156,6 +157,14 @@ void ClientCore::StartRequest(Time now, const Request& request) {
   }
 }
 
+void ClientCore::StartRows(Time now, int64_t ticket, const std::vector<RowRequest>& requests) {
+  CHECK(!call_);
+  std::vector<Item> items = rows_.Start(now, ticket, requests);
+  for (size_t i = 0; i < items.size(); ++i) {
+    Touch(ServerPeer(requests[i].server)).Add(std::move(items[i]));
+  }
+}
+
 Payload ClientCore::CutImage(const Payload& image, const Chunk& chunk) const {
   const Key& key = keys_[chunk.key];
   return PooledPayload(ImageBytes(chunk.size_bytes, key.runs), [&](std::byte* part) {
@@ -187,7 +196,9 @@ void ClientCore::OnBatch(Time now, Peer from, Batch batch) {
   Touch(from).OnReceived(batch);
   heard_[from] = now;
   for (Item& reply : batch.items) {
-    if (from.link != Link::kToWorker) {
+    if (from.link == Link::kData && reply.op == Op::kTableReply) {
+      rows_.OnReply(now, static_cast<int>(from.id), std::move(reply));
+    } else if (from.link != Link::kToWorker) {
       OnReply(now, from, std::move(reply));
     } else if (reply.op == Op::kReceipt) {
       courier_.OnReceipt(static_cast<int>(from.id), reply.round);
@@ -399,11 +410,14 @@ void ClientCore::CheckDeadlines(Time now) {
   }
   // Later than the server's own deadline, since the server can name the worker that is late.
   const Time patience = job().stall_timeout + job().peer_timeout;
+  const auto blame = [&](int server, const std::string& key) {
+    FailJob({.cause = StrCat("server ", server, " has not answered ", name(), " about key '", key,
+                             "' for ", FormatSeconds(patience), " (SHOAL_STALL_TIMEOUT)")});
+  };
+  if (const auto late = rows_.FindStall(now, patience)) return blame(late->first, late->second);
   for (const Chunk& chunk : chunks_) {
     if (!chunk.awaited || now - servers_[chunk.server].last_progress < patience) continue;
-    return FailJob({.cause = StrCat("server ", chunk.server, " has not answered ", name(),
-                                    " about key '", keys_[chunk.key].spec->name, "' for ",
-                                    FormatSeconds(patience), " (SHOAL_STALL_TIMEOUT)")});
+    return blame(chunk.server, keys_[chunk.key].spec->name);
   }
 }
 

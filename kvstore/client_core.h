@@ -12,6 +12,7 @@
 #include "kvstore/courier.h"
 #include "kvstore/norm_adder.h"
 #include "kvstore/relay.h"
+#include "kvstore/row_desk.h"
 #include "net/flow.h"
 #include "net/member_core.h"
 
@@ -52,6 +53,10 @@ class ClientCore final : public MemberCore {
   // which worker 0 pushes in one such call.
   void StartRequests(Time now, std::span<const Request> requests);
   std::vector<Delivery> TakeDeliveries();
+
+  // Needs all calls to be finished. The replies come back under `ticket`.
+  void StartRows(Time now, int64_t ticket, const std::vector<RowRequest>& requests);
+  std::vector<RowDesk::Finished> TakeFinishedRows() { return rows_.TakeFinished(); }
 
   // What compression has held back of a key, as float32; empty if that is nothing.
   Payload ReadResidual(int64_t key_number) const;
@@ -134,6 +139,7 @@ class ClientCore final : public MemberCore {
   NormAdder norms_;
   std::optional<Relay> relay_;
   Courier courier_;
+  RowDesk rows_;
   std::map<int, Peer> senders_;  // Those that have sent this worker pushes or parcels, by rank.
   int64_t calls_done_ = 0;
   std::optional<Call> call_;

@@ -170,6 +170,10 @@ class DistStore final : public StoreBase {
     return session_->Call({.kind = CallKind::kSum, .numbers = numbers});
   }
 
+  std::shared_ptr<RowCarrier> MakeRowCarrier() override {
+    return MakeSharedCarrier(session_, seat_->job().num_servers);
+  }
+
   void Leave() override {
     session_->Close();
     seat_->Leave();

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "kvstore/backends.h"
+#include "kvstore/row_carrier.h"
 #include "kvstore/store_base.h"
 #include "kvstore/value_table.h"
 
@@ -42,6 +43,7 @@ class LocalStore final : public StoreBase {
 
   std::vector<double> SumNumbers(const std::vector<double>& numbers) override { return numbers; }
   void Leave() override {}
+  std::shared_ptr<RowCarrier> MakeRowCarrier() override { return MakeLocalCarrier(); }
 
   bool spreads_;
   DeviceBalance balance_;

@@ -53,6 +53,12 @@ void Session::Start(protocol::ParcelId id, NDArray array, Completion done) {
   if (error) parcel.done(error);
 }
 
+void Session::Start(std::vector<protocol::RowRequest> requests, RowReplies done) {
+  RowErrand errand{std::move(requests), std::move(done)};
+  const std::exception_ptr error = Post([&](Inbox& inbox) { inbox.rows.push_back(std::move(errand)); });
+  if (error) errand.done({}, error);
+}
+
 void Session::Fail(const std::string& reason) {
   Post([&reason](Inbox& inbox) { inbox.abort_reason = inbox.abort_reason.value_or(reason); });
 }
@@ -120,6 +126,8 @@ void Session::Run() {
   for (const std::shared_ptr<Group>& group : unread.groups) group->done(ended_);
   parcels_.merge(unread.parcels);
   for (const auto& [id, parcel] : std::exchange(parcels_, {})) parcel.done(ended_);
+  for (const auto& [ticket, errand] : std::exchange(rows_, {})) errand.done({}, ended_);
+  for (const RowErrand& errand : unread.rows) errand.done({}, ended_);
   transport_.reset();
 }
 
@@ -138,6 +146,8 @@ void Session::OnTurn(protocol::Time now) {
   std::vector<protocol::ParcelId> started;
   for (const auto& entry : inbox.parcels) started.push_back(entry.first);
   parcels_.merge(inbox.parcels);
+  const int64_t first_ticket = next_ticket_;
+  for (RowErrand& errand : inbox.rows) rows_.emplace(next_ticket_++, std::move(errand));
   if (inbox.abort_reason) core_.OnError(now, *inbox.abort_reason);
   if (inbox.stall_complaint) core_.OnStall(*inbox.stall_complaint);
   if (inbox.visit) {
@@ -157,6 +167,12 @@ void Session::OnTurn(protocol::Time now) {
     core_.StartRequests(now, requests);
   }
   for (const protocol::Delivery& delivery : core_.TakeDeliveries()) Deliver(delivery);
+  for (int64_t ticket = first_ticket; ticket < next_ticket_; ++ticket) {
+    core_.StartRows(now, ticket, std::exchange(rows_.at(ticket).requests, {}));
+  }
+  for (auto& [ticket, replies] : core_.TakeFinishedRows()) {
+    rows_.extract(ticket).mapped().done(std::move(replies), nullptr);
+  }
   for (const protocol::ParcelId id : started) StartParcel(now, id, parcels_.at(id).array);
   for (const protocol::ParcelId id : core_.TakeFinishedParcels())
     parcels_.extract(id).mapped().done();

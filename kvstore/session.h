@@ -16,6 +16,7 @@
 #include <shoal/engine/ndarray.h>
 
 #include "kvstore/client_core.h"
+#include "kvstore/row_carrier.h"
 #include "net/transport.h"
 
 namespace shoal {
@@ -45,6 +46,8 @@ class Session {
   // least one, and no other transfer of their keys is under way.
   void Start(std::vector<Transfer> transfers, Completion done);
 
+  // Likewise, for tables.
+  void Start(std::vector<protocol::RowRequest> requests, RowReplies done);
   // Likewise, for a meshed worker: sends the array, or receives into it. It is on the host.
   void Start(protocol::ParcelId id, NDArray array, Completion done);
   // Thread-safe, and never blocks. Fails the job, unless it is over.
@@ -80,10 +83,16 @@ class Session {
   };
   using Parcels = std::map<protocol::ParcelId, Parcel>;
 
+  struct RowErrand {
+    std::vector<protocol::RowRequest> requests;
+    RowReplies done;
+  };
+
   // What other threads have asked for since the last turn.
   struct Inbox {
     std::vector<std::shared_ptr<Group>> groups;
     Parcels parcels;
+    std::vector<RowErrand> rows;
     std::optional<protocol::Call> call;
     std::function<void(protocol::ClientCore&)> visit;
     std::optional<std::string> abort_reason;
@@ -103,6 +112,8 @@ class Session {
   protocol::ClientCore core_;
   std::unordered_map<int64_t, Active> active_;  // By key.
   Parcels parcels_;
+  std::map<int64_t, RowErrand> rows_;  // By ticket.
+  int64_t next_ticket_ = 0;
   bool connected_ = false;
   std::set<int> connected_workers_;
 

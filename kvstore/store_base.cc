@@ -8,10 +8,15 @@
 #include <shoal/engine/error.h>
 
 #include "engine/text.h"
+#include "kvstore/row_store.h"
 #include "kvstore/store_types.h"
 #include "ops/sum.h"
 
 namespace shoal {
+
+StoreBase::StoreBase(GradientRules rules) : rules_(rules) {}
+
+StoreBase::~StoreBase() = default;
 
 void StoreBase::BreakingOnFailure(const std::function<void()>& action) {
   try {
@@ -43,16 +48,24 @@ void StoreBase::Init(const std::vector<KeyInit>& keys) {
   protocol::Call call;
   std::unordered_set<std::string_view> seen;
   Engine* engine = engine_;
+  std::vector<KeyInit> dense;
+  std::vector<KeyInit> sparse;
+  std::vector<protocol::TableSpec> tables;
   for (const KeyInit& key : keys) {
     const std::string& name = key.key.name();
-    call.keys.push_back(SpecOf(key));
-    Require(!numbers_.contains(name) && seen.insert(name).second, "kvstore: key '", name,
+    if (key.value.is_null() || key.value.storage_type() == StorageType::kDense) {
+      call.keys.push_back(SpecOf(dense.emplace_back(key)));
+    } else {
+      tables.push_back(TableOf(sparse.emplace_back(key)));
+    }
+    Require(!numbers_.contains(name) && !IsTable(name) && seen.insert(name).second, "kvstore: key '", name,
             "' is initialised twice");
     if (engine == nullptr) engine = &key.value.engine();
     Require(engine == &key.value.engine(), "kvstore: key '", name,
             "' is on another engine than the store's other arrays");
   }
   protocol::Validate(call);
+  CheckNewTables(tables);
   Drain();
   engine_ = engine;
   for (protocol::KeySpec& spec : call.keys) {
@@ -60,7 +73,9 @@ void StoreBase::Init(const std::vector<KeyInit>& keys) {
     specs_.push_back(std::move(spec));
   }
   orders_.resize(specs_.size());
-  BreakingOnFailure([&] { AddKeys(keys); });
+  BreakingOnFailure([&] { AddKeys(dense); });
+  AddTables(tables);
+  BreakingOnFailure([&] { AssignRows(sparse); });
 }
 
 void StoreBase::Broadcast(const std::vector<KeyArrays>& keys) {
@@ -70,6 +85,7 @@ void StoreBase::Broadcast(const std::vector<KeyArrays>& keys) {
             "' has ", key.values.size(), " values and ", key.outputs.size(),
             " outputs; a broadcast needs one value and at least one output");
     const protocol::KeySpec spec = SpecOf(inits.emplace_back(KeyInit{key.key, key.values[0]}));
+    CheckArrays(spec, key.values, key.values[0].engine());
     CheckArrays(spec, key.outputs, key.values[0].engine());
   }
   Init(inits);
@@ -106,6 +122,7 @@ void StoreBase::ChangeOptimizer(protocol::CallKind kind, const OptimizerSpec& sp
   optimizer_ = std::move(created);
   optimizer_spec_ = spec;
   UseOptimizer(call);
+  if (tables_) tables_->UseOptimizer(call);
 }
 
 void StoreBase::SetUpdater(UpdateFunction update) {
@@ -149,6 +166,7 @@ void StoreBase::Close() {
   if (closed_) return;
   RequireOpen();
   Drain();
+  if (tables_) tables_->carrier().Close();
   Leave();
   closed_ = true;
 }
@@ -163,8 +181,13 @@ void StoreBase::CheckAndExchange(const std::vector<KeyArrays>& keys, Direction d
   std::vector<KeyWork> all;
   all.reserve(keys.size());
   std::unordered_set<int64_t> seen;
+  std::vector<KeyRows> rows;
   for (const KeyArrays& arrays : keys) {
     const std::string& name = arrays.key.name();
+    if (IsTable(name)) {
+      AddRowsToPush(arrays, direction != Direction::kPush, rows);
+      continue;
+    }
     KeyWork& work = all.emplace_back(KeyWork{.key = Find(name), .priority = arrays.priority});
     Require(seen.insert(work.key).second, "kvstore: key '", name,
             "' is given twice in one call; list all its arrays in one entry");
@@ -179,6 +202,7 @@ void StoreBase::CheckAndExchange(const std::vector<KeyArrays>& keys, Direction d
       work.outputs = arrays.outputs;
     }
   }
+  PushRows(rows);
   if (all.empty()) return;
   if (!custom_updates_) return Exchange(std::move(all));
   BreakingOnFailure([&] { custom_updates_->Exchange(all, specs_); });
@@ -197,6 +221,8 @@ void StoreBase::CheckArrays(const protocol::KeySpec& spec, const std::vector<NDA
                             const Engine& engine) {
   for (const NDArray& array : arrays) {
     Require(!array.is_null(), "kvstore: key '", spec.name, "' got a null array");
+    Require(array.storage_type() == StorageType::kDense, "kvstore: key '", spec.name,
+            "' needs dense arrays here, but got a ", array.storage_type(), " one");
     Require(array.shape() == spec.shape && array.dtype() == spec.dtype, "kvstore: key '", spec.name,
             "' holds ", spec.dtype, " ", spec.shape, ", but got ", array.dtype(), " ",
             array.shape());
@@ -221,8 +247,9 @@ void StoreBase::CheckPush(const protocol::KeySpec& spec, const std::vector<NDArr
 void StoreBase::Drain() {
   if (engine_ == nullptr) return;
   const Var drained;
-  engine_->Push({.reads = orders_, .writes = {drained}, .lane = Lane::kInline},
-                [](const RunContext&) {});
+  Task task{.reads = orders_, .writes = {drained}, .lane = Lane::kInline};
+  if (tables_) std::ranges::copy(tables_->orders(), std::back_inserter(task.reads));
+  engine_->Push(std::move(task), [](const RunContext&) {});
   try {
     engine_->WaitToRead(drained);
   } catch (const std::exception& error) {

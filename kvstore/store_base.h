@@ -19,6 +19,9 @@
 
 namespace shoal {
 
+class RowCarrier;
+class RowStore;
+
 // How the keys that are optimised travel to servers. See protocol::KeySpec.
 struct GradientRules {
   std::optional<int64_t> staleness;
@@ -36,6 +39,8 @@ struct StoreState {
 // changes nothing and a back end sees only valid ones.
 class StoreBase : public KVStore {
  public:
+  ~StoreBase() override;
+
   void Init(const std::vector<KeyInit>& keys) final;
   void Broadcast(const std::vector<KeyArrays>& keys) final;
   void SetOptimizer(const OptimizerSpec& optimizer) final;
@@ -44,6 +49,12 @@ class StoreBase : public KVStore {
   void Push(const std::vector<KeyArrays>& keys) final;
   void Pull(const std::vector<KeyArrays>& keys) final;
   void PushPull(const std::vector<KeyArrays>& keys) final;
+  void InitTables(const std::vector<TableInit>& tables) final;
+  void PushPullRows(const std::vector<KeyRows>& pushes, const std::vector<KeyRows>& pulls) final;
+  using KVStore::PullRows;
+  void PullRows(const std::vector<KeyRows>& pulls, UnseenRows unseen) final;
+  void RowSparsePull(const std::vector<KeyRows>& pulls) final;
+  int64_t CountRows(const StoreKey& key) final;
   std::vector<double> SumOverWorkers(const std::vector<double>& numbers) final;
   void Close() final;
 
@@ -53,7 +64,11 @@ class StoreBase : public KVStore {
   // The rest of the public calls are for snapshots. All workers make them together.
 
   const std::vector<protocol::KeySpec>& specs() const { return specs_; }
-  // Without the one that QueueVote adds.
+  // Null before the first table. Its blocking calls come after a Barrier.
+  RowStore* tables() const { return tables_.get(); }
+  // Throws for an unknown name.
+  int64_t FindTable(const std::string& name) const;
+  // With the tables, and without the key that QueueVote adds.
   size_t CountKeys() const;
   // That of the store's arrays; there is none before the first key.
   Engine& engine() const { return *engine_; }
@@ -85,7 +100,7 @@ class StoreBase : public KVStore {
     int own = 0;
   };
 
-  explicit StoreBase(GradientRules rules = {}) : rules_(rules) {}
+  explicit StoreBase(GradientRules rules = {});
 
   // `keys` have become the last entries of specs().
   virtual void AddKeys(const std::vector<KeyInit>& keys) = 0;
@@ -95,6 +110,8 @@ class StoreBase : public KVStore {
   virtual void Exchange(std::vector<KeyWork> work) = 0;
   virtual std::vector<double> SumNumbers(const std::vector<double>& numbers) = 0;
   virtual void Leave() = 0;
+  // All workers call it together, for the first table.
+  virtual std::shared_ptr<RowCarrier> MakeRowCarrier();
 
   virtual Sharers sharers() const { return {num_workers(), rank()}; }
   // These block, and no work is queued. Every worker gets all its keys to write.
@@ -128,6 +145,16 @@ class StoreBase : public KVStore {
                           const Engine& engine);
   void CheckPush(const protocol::KeySpec& spec, const std::vector<NDArray>& values) const;
 
+  bool IsTable(const std::string& name) const;
+  protocol::TableSpec TableOf(const KeyInit& key) const;
+  void CheckNewTables(const std::vector<protocol::TableSpec>& specs) const;
+  void AddTables(const std::vector<protocol::TableSpec>& specs);
+  void AssignRows(const std::vector<KeyInit>& keys);
+  void AddRowsToPush(const KeyArrays& key, bool pulls, std::vector<KeyRows>& pushes) const;
+  void CheckPush(const protocol::TableSpec& spec) const;
+  void ExchangeRows(const std::vector<KeyRows>& pushes, const std::vector<KeyRows>& pulls,
+                    UnseenRows unseen);
+
   GradientRules rules_;
   std::vector<protocol::KeySpec> specs_;
   std::vector<Var> orders_;
@@ -135,6 +162,7 @@ class StoreBase : public KVStore {
   std::shared_ptr<const Optimizer> optimizer_;
   OptimizerSpec optimizer_spec_;
   std::optional<CustomUpdates> custom_updates_;
+  std::unique_ptr<RowStore> tables_;
   Engine* engine_ = nullptr;
   bool closed_ = false;
   std::exception_ptr broken_;  // Why a call failed half way.

@@ -4,6 +4,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "kvstore/row_store.h"
 #include "kvstore/session.h"
 #include "kvstore/store_base.h"
 #include "server/chunk_value.h"
@@ -33,7 +34,7 @@ std::string StoreBase::NameResidual(const KeySpec& spec) const {
   return StrCat("residual:", rank(), "/", num_workers(), ":", spec.name);
 }
 
-size_t StoreBase::CountKeys() const { return specs_.size() - numbers_.count(kVoteKey); }
+size_t StoreBase::CountKeys() const { return specs_.size() - numbers_.count(kVoteKey) + (tables_ ? tables_->specs().size() : 0); }
 
 // By key. Each goes to the worker that has the fewest bytes so far.
 std::vector<bool> StoreBase::ChooseShare() const {

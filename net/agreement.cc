@@ -51,11 +51,28 @@ Difference CompareKeys(const std::vector<KeySpec>& a, const std::vector<KeySpec>
   return {StrCat("key '", a[i].name, "'"), describe(a[i]), describe(b[i])};
 }
 
+std::string DescribeTable(const std::vector<TableSpec>& tables, size_t index) {
+  if (index >= tables.size()) return "has no more tables";
+  const TableSpec& table = tables[index];
+  return fmt::format(
+      "has '{}' with width={} num_rows={} init_scale={} seed={} admit_after={} budget_bytes={} "
+      "evict={} lr_mult={} wd_mult={} optimize={} staleness={}",
+      table.name, table.width, table.num_rows, table.init_scale, table.seed, table.admit_after,
+      table.budget_bytes, table.evict, table.lr_mult, table.wd_mult, table.optimize,
+      table.staleness ? StrCat(*table.staleness) : "none");
+}
+
+Difference CompareTables(const std::vector<TableSpec>& a, const std::vector<TableSpec>& b) {
+  const size_t i = std::ranges::mismatch(a, b).in1 - a.begin();
+  return {StrCat("the tables, at position ", i), DescribeTable(a, i), DescribeTable(b, i)};
+}
+
 std::optional<Difference> Compare(const Call& a, const Call& b) {
   if (a.kind != b.kind) {
     return Difference{"what comes next", StrCat("called ", a.kind), StrCat("called ", b.kind)};
   }
   if (a.keys != b.keys) return CompareKeys(a.keys, b.keys);
+  if (a.tables != b.tables) return CompareTables(a.tables, b.tables);
   if (a.optimizer != b.optimizer || a.settings != b.settings) {
     return Difference{"the optimizer", DescribeOptimizer(a), DescribeOptimizer(b)};
   }

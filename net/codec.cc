@@ -23,6 +23,21 @@ void Write(const std::string& text, bool own, wire::Notice& out) {
   out.set_own(own);
 }
 
+void Write(const TableSpec& table, wire::Table& out) {
+  out.set_name(table.name);
+  out.set_width(table.width);
+  out.set_num_rows(table.num_rows);
+  out.set_init_scale(table.init_scale);
+  out.set_seed(table.seed);
+  out.set_admit_after(table.admit_after);
+  out.set_budget_bytes(table.budget_bytes);
+  out.set_evict(table.evict);
+  out.set_lr_mult(table.lr_mult);
+  out.set_wd_mult(table.wd_mult);
+  out.set_optimize(table.optimize);
+  if (table.staleness) out.set_staleness(*table.staleness);
+}
+
 void Write(const Call& call, wire::Call& out) {
   out.set_sequence(call.sequence);
   out.set_kind(static_cast<int>(call.kind));
@@ -38,6 +53,7 @@ void Write(const Call& call, wire::Call& out) {
     added.set_codec(static_cast<int>(key.compression.codec));
     added.set_codec_parameter(key.compression.parameter);
   }
+  for (const TableSpec& table : call.tables) Write(table, *out.add_tables());
   out.set_optimizer(call.optimizer);
   for (const auto& [name, value] : call.settings) {
     wire::Setting& added = *out.add_settings();
@@ -187,9 +203,25 @@ Welcome Read(const wire::Welcome& in) {
   return welcome;
 }
 
+TableSpec Read(const wire::Table& in) {
+  TableSpec table{.name = in.name(),
+                  .width = in.width(),
+                  .num_rows = Bounded("the number of rows", in.num_rows()),
+                  .init_scale = in.init_scale(),
+                  .seed = in.seed(),
+                  .admit_after = in.admit_after(),
+                  .budget_bytes = in.budget_bytes(),
+                  .evict = in.evict(),
+                  .lr_mult = in.lr_mult(),
+                  .wd_mult = in.wd_mult(),
+                  .optimize = in.optimize()};
+  if (in.has_staleness()) table.staleness = Bounded("the staleness", in.staleness(), kAnyStaleness);
+  return table;
+}
+
 Call Read(const wire::Call& in) {
   Call call{.sequence = Bounded("the sequence number", in.sequence()),
-            .kind = ReadEnum("the kind of call", in.kind(), CallKind::kPlace),
+            .kind = ReadEnum("the kind of call", in.kind(), CallKind::kInitTables),
             .optimizer = in.optimizer(),
             .numbers = {in.numbers().begin(), in.numbers().end()}};
   Bounded("the number of keys", in.keys_size(), kMaxKeysPerCall);
@@ -207,6 +239,8 @@ Call Read(const wire::Call& in) {
       call.keys.back().staleness = Bounded("the staleness", key.staleness(), kAnyStaleness);
     }
   }
+  Bounded("the number of tables", in.tables_size(), kMaxTables);
+  for (const wire::Table& table : in.tables()) call.tables.push_back(Read(table));
   for (const wire::Setting& setting : in.settings())
     call.settings[setting.name()] = setting.value();
   Validate(call);
@@ -215,7 +249,7 @@ Call Read(const wire::Call& in) {
 
 Waiting Read(const wire::Waiting& in) {
   return {.sequence = Bounded("the sequence number", in.sequence()),
-          .kind = ReadEnum("the kind of call", in.kind(), CallKind::kPlace),
+          .kind = ReadEnum("the kind of call", in.kind(), CallKind::kInitTables),
           .rank = Bounded("the rank", in.rank(), kMaxWorkers - 1)};
 }
 
@@ -248,13 +282,13 @@ Payload Aligned(const Payload& frame) {
 
 // Takes the item's payload off the front of `frames`.
 Item Read(const wire::Item& in, std::span<const Payload>& frames) {
-  Item item{.op = ReadEnum("the operation", in.op(), Op::kRestored),
+  Item item{.op = ReadEnum("the operation", in.op(), Op::kTableReply),
             .chunk = Bounded("a chunk's number", in.chunk(), kMaxChunks - 1),
             .round = Bounded("the round", in.round()),
             .priority = in.priority(),
             .parcel_bytes = Bounded("a parcel's length", in.parcel_bytes())};
   const int64_t bytes = Bounded("a payload's length", in.payload_bytes(), kMaxChunkBytes);
-  Require(HasSquares(item.op) ? bytes == kSquaresBytes : HasPayload(item.op) == (bytes > 0),
+  Require(HasSquares(item.op) ? bytes == kSquaresBytes : MayLackPayload(item.op) || HasPayload(item.op) == (bytes > 0),
           "operation ", in.op(), " has a payload of ", bytes, " bytes");
   for (const int rank : in.summed_ranks()) {
     Require(IsPush(item.op) && (item.summed_ranks.empty() || item.summed_ranks.back() < rank),

@@ -21,7 +21,26 @@ void Validate(const KeySpec& key) {
           "kvstore: key '", key.name, "' is not a float32 weight, so its sums must be exact");
 }
 
+void Validate(const TableSpec& table) {
+  Validate(KeySpec{
+      .name = table.name, .shape = {1}, .lr_mult = table.lr_mult, .wd_mult = table.wd_mult});
+  const auto require = [&table](bool condition, const auto&... complaint) {
+    Require(condition, "kvstore: table '", table.name, "' has ", complaint...);
+  };
+  require(1 <= table.width && table.width <= kMaxRowWidth, "rows of ", table.width,
+          " floats; expected 1 to ", kMaxRowWidth);
+  require(std::isfinite(table.init_scale) && table.init_scale >= 0, "init_scale ", table.init_scale,
+          "; expected a finite number, 0 or more");
+  require(1 <= table.admit_after && table.admit_after <= kMaxAdmitAfter, "admit_after ",
+          table.admit_after, "; expected 1 to ", kMaxAdmitAfter);
+  require(table.budget_bytes >= 0, "budget_bytes ", table.budget_bytes, "; expected 0 or more");
+  require(table.budget_bytes > 0 || !table.evict, "evict, and no budget_bytes to keep to");
+}
+
 void Validate(const Call& call) {
+  Require(std::ssize(call.tables) <= kMaxTables, "kvstore: a store has at most ", kMaxTables,
+          " tables");
+  for (const TableSpec& table : call.tables) Validate(table);
   Require(std::ssize(call.keys) <= kMaxKeysPerCall, "kvstore: Init got ", call.keys.size(),
           " keys; give at most ", kMaxKeysPerCall, " in one call");
   for (const KeySpec& key : call.keys) Validate(key);
@@ -45,6 +64,8 @@ std::ostream& operator<<(std::ostream& out, CallKind kind) {
   switch (kind) {
     case CallKind::kInit:
       return out << "Init";
+    case CallKind::kInitTables:
+      return out << "InitTables";
     case CallKind::kSetOptimizer:
       return out << "SetOptimizer";
     case CallKind::kAdjustOptimizer:

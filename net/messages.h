@@ -28,6 +28,9 @@ constexpr int64_t kMaxChunks = int64_t{1} << 22;
 constexpr int64_t kMaxChunkBytes = int64_t{16} << 20;
 constexpr int64_t kMaxItemsPerBatch = 1024;
 constexpr int64_t kMaxHeaderBytes = int64_t{256} << 20;
+constexpr int64_t kMaxTables = 4096;
+constexpr int64_t kMaxRowWidth = 65536;
+constexpr int64_t kMaxAdmitAfter = int64_t{1} << 30;
 constexpr int64_t kAnyStaleness = int64_t{1} << 62;
 
 // Sizes that all processes of a job share. They change speed, and no result but the rounding
@@ -60,6 +63,24 @@ struct KeySpec {
   bool is_trained() const { return optimize && dtype == DType::kFloat32; }
 
   friend bool operator==(const KeySpec&, const KeySpec&) = default;
+};
+
+// Rows of float32 by their ids, which are spread over the servers by hash. See TableInit.
+struct TableSpec {
+  std::string name;
+  int64_t width = 1;
+  int64_t num_rows = 0;  // Of a row_sparse key, whose ids are below it. 0 allows any id.
+  float init_scale = 0;
+  uint64_t seed = 0;
+  int64_t admit_after = 1;
+  int64_t budget_bytes = 0;
+  bool evict = false;
+  float lr_mult = 1;
+  float wd_mult = 1;
+  bool optimize = true;
+  std::optional<int64_t> staleness;
+
+  friend bool operator==(const TableSpec&, const TableSpec&) = default;
 };
 
 // A run of one key's elements, and the server that holds it.
@@ -113,7 +134,7 @@ struct Heartbeat {
   Termination termination = Termination::kImmediate;
 };
 
-enum class CallKind { kInit, kSetOptimizer, kAdjustOptimizer, kSum, kClose, kPlace };
+enum class CallKind { kInit, kSetOptimizer, kAdjustOptimizer, kSum, kClose, kPlace, kInitTables };
 
 // Worker to scheduler: its part in something that all workers do together. The worker has no
 // request outstanding, and starts none until the call is decided.
@@ -124,6 +145,7 @@ struct Call {
   std::string optimizer;
   std::map<std::string, std::string> settings;
   std::vector<double> numbers;  // For kPlace, worker 0's are the task; see scheduler/placement.h.
+  std::vector<TableSpec> tables;
 };
 
 // Scheduler to all that gather pushes, when the first worker enters a call: it pushes no more.
@@ -185,6 +207,16 @@ enum class Op {
   kImage,
   kRestore,
   kRestored,
+  // For tables, with the payloads of net/rows.h. `chunk` is the table's number, and `round` counts
+  // the worker's requests to that server about it. Any number may be outstanding.
+  kAddRows,     // Ids and gradients: a part of a push.
+  kPushRows,    // Its last part, which may be empty.
+  kPullRows,    // Ids, answered with their rows.
+  kPeekRows,    // The same, with zeros for those that have none.
+  kWriteRows,   // The number of runs as an int64, and then records.
+  kResetTable,  // A TableState.
+  kScanTable,   // A ScanRequest.
+  kTableReply,  // One for each of those.
 };
 
 // The image of a key or a chunk is its count of updates as an int64, and then runs of equal size:
@@ -236,6 +268,8 @@ struct MemoryOffer {
 using Message = std::variant<Join, Refusal, Welcome, Heartbeat, Call, Waiting, Decision, Applied,
                              Report, Stop, Bye, Batch, MemoryOffer>;
 
+constexpr bool IsForTable(Op op) { return op >= Op::kAddRows; }
+constexpr bool MayLackPayload(Op op) { return op == Op::kPushRows || op == Op::kTableReply; }
 constexpr bool HasPayload(Op op) {
   return op != Op::kPull && op != Op::kDone && op != Op::kReceipt && op != Op::kSave &&
          op != Op::kRestored;
@@ -260,6 +294,7 @@ inline std::span<const float> FloatsOf(const Payload& payload) {
 
 // These throw, naming the limit that is passed.
 void Validate(const KeySpec& key);
+void Validate(const TableSpec& table);
 void Validate(const Call& call);
 
 std::ostream& operator<<(std::ostream& out, const Endpoint& endpoint);

@@ -159,6 +159,7 @@ void SchedulerCore::Decide(Time now) {
       decision.chunks = layout_.Place(decision.call.keys);
       TellServers();
       break;
+    case CallKind::kInitTables:
     case CallKind::kSetOptimizer:
     case CallKind::kAdjustOptimizer:
       TellServers();

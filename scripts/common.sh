@@ -10,7 +10,7 @@
     libprotobuf-dev librandom123-dev libzmq3-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
     ocl-icd-opencl-dev # Debian's oneDNN asks for it in its CMake files.
     python3-pip        # Fetches cuDNN's C++ headers.
-    libjpeg-dev libmunge-dev libpng-dev libsodium-dev
+    libabsl-dev libjpeg-dev libmunge-dev libpng-dev libsodium-dev libxxhash-dev
     dataset-fashion-mnist
   )
   test_packages=("${build_packages[@]}" libboost-context-dev libgmock-dev libgtest-dev openmpi-bin python3-venv)

@@ -11,7 +11,7 @@
 namespace shoal::protocol {
 
 ServerCore::ServerCore(const JobConfig& job, const Tuning& tuning, Endpoint endpoint)
-    : MemberCore(job, std::move(endpoint)), workers_(job.num_workers, {.flow = Flow(tuning)}) {}
+    : MemberCore(job, std::move(endpoint)), tuning_(tuning), workers_(job.num_workers, {.flow = Flow(tuning)}) {}
 
 void ServerCore::OnDecision(Decision decision) {
   Call& call = decision.call;
@@ -27,6 +27,9 @@ void ServerCore::OnDecision(Decision decision) {
     }
     chunks_.emplace(chunk.id, std::move(added));
   }
+  for (const TableSpec& table : call.tables) {
+    tables_.emplace_back(table, optimizer_, job().num_workers, tuning_);
+  }
   if (call.kind == CallKind::kSetOptimizer || call.kind == CallKind::kAdjustOptimizer) {
     UseOptimizer(call);
   }
@@ -38,6 +41,9 @@ void ServerCore::UseOptimizer(const Call& call) {
     Require(!chunk.question, "the optimizer changed in the middle of an update");
   }
   optimizer_ = Optimizer::Create({.name = call.optimizer, .settings = call.settings});
+  for (TableHost& host : tables_) {
+    host.table().UseOptimizer(optimizer_, call.kind == CallKind::kSetOptimizer);
+  }
   if (call.kind == CallKind::kAdjustOptimizer) return;
   for (auto& [id, chunk] : chunks_) chunk.value.ResetOptimizerState();
 }
@@ -67,6 +73,10 @@ void ServerCore::OnBatch(Time now, Peer from, Batch batch) {
 }
 
 std::optional<std::string> ServerCore::FindFault(int rank, const Item& request) const {
+  if (IsForTable(request.op)) {
+    if (request.chunk >= std::ssize(tables_)) return "there is no such table";
+    return tables_[request.chunk].FindFault(rank, request);
+  }
   const auto found = chunks_.find(request.chunk);
   if (found == chunks_.end()) return "this server does not hold it";
   const Chunk& chunk = found->second;
@@ -136,6 +146,7 @@ void ServerCore::OnSnapshotRequest(int rank, const Item& request, Chunk& chunk) 
 }
 
 void ServerCore::OnRequest(Time now, const Batch& batch, Item&& request) {
+  if (IsForTable(request.op)) return OnTableRequest(now, batch, std::move(request));
   Chunk& chunk = chunks_.at(request.chunk);
   if (request.op == Op::kSave || request.op == Op::kRestore) {
     return OnSnapshotRequest(batch.rank, request, chunk);
@@ -176,6 +187,15 @@ void ServerCore::OnAsyncRequest(Time now, const Batch& batch, Item&& request, Ch
     Reply(due.rank, due.request, chunk);
   }
   CheckForDeadlock(chunk);
+}
+
+void ServerCore::OnTableRequest(Time now, const Batch& batch, Item&& request) {
+  TableHost& table = tables_[request.chunk];
+  for (auto& [rank, reply] : table.OnRequest(now, batch.calls_done, batch.rank, std::move(request))) {
+    workers_[rank].flow.Add(std::move(reply));
+    touched_ranks_.insert(rank);
+  }
+  CheckForDeadlock(table);
 }
 
 void ServerCore::OnAnswer(Time now, const Item& answer, Chunk& chunk) {
@@ -246,6 +266,11 @@ Effects ServerCore::TakeEffects() {
 
 void ServerCore::OnWaiting() {
   for (const auto& [id, chunk] : chunks_) CheckForDeadlock(chunk);
+  for (const TableHost& table : tables_) CheckForDeadlock(table);
+}
+
+void ServerCore::CheckForDeadlock(const TableHost& table) {
+  if (const std::optional<std::string> cause = table.FindDeadlock(waiting())) FailJob({.cause = *cause});
 }
 
 void ServerCore::CheckForDeadlock(const Chunk& chunk) {
@@ -256,6 +281,11 @@ void ServerCore::CheckForDeadlock(const Chunk& chunk) {
 }
 
 void ServerCore::CheckDeadlines(Time now) {
+  for (const TableHost& table : tables_) {
+    if (const std::optional<std::string> cause = table.FindStall(now, job().stall_timeout)) {
+      return FailJob({.cause = *cause});
+    }
+  }
   for (const auto& [id, chunk] : chunks_) {
     if (const std::optional<std::string> cause = FindStall(now, chunk)) {
       return FailJob({.cause = *cause});

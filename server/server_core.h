@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "ops/optimizer.h"
 #include "server/chunk_value.h"
 #include "server/pace.h"
+#include "server/table_host.h"
 
 namespace shoal::protocol {
 
@@ -21,6 +23,7 @@ namespace shoal::protocol {
 // terms are summed in rank order, the value changes, and each worker gets its reply. It keeps at
 // most one term for each worker and chunk. An update that needs a norm pauses while worker 0 adds
 // up the chunks' parts in it. An asynchronous chunk has no rounds: each push updates it.
+// It holds its share of each table too.
 class ServerCore final : public MemberCore {
  public:
   ServerCore(const JobConfig& job, const Tuning& tuning, Endpoint endpoint);
@@ -59,6 +62,7 @@ class ServerCore final : public MemberCore {
   void OnSnapshotRequest(int rank, const Item& request, Chunk& chunk);
   void OnRequest(Time now, const Batch& batch, Item&& request);
   void OnAsyncRequest(Time now, const Batch& batch, Item&& request, Chunk& chunk);
+  void OnTableRequest(Time now, const Batch& batch, Item&& request);
   void OnAnswer(Time now, const Item& answer, Chunk& chunk);
   void ApplyPushes(Time now, Chunk& chunk);
   void AskOrCompleteRound(Time now, Chunk& chunk,
@@ -66,14 +70,17 @@ class ServerCore final : public MemberCore {
   void Reply(int rank, const Item& request, const Chunk& chunk);
   void KeepWorkersAbreast();
   void CheckForDeadlock(const Chunk& chunk);
+  void CheckForDeadlock(const TableHost& table);
   std::optional<std::string> FindStall(Time now, const Chunk& chunk) const;
 
+  Tuning tuning_;
   std::map<int64_t, Chunk> chunks_;
+  std::deque<TableHost> tables_;
   std::vector<Worker> workers_;
   std::set<int> touched_ranks_;  // Whose flows may have something to send.
   std::set<int> sending_ranks_;  // Whose flows expect more.
   std::set<int> leading_ranks_;  // From which credit is withheld.
-  std::unique_ptr<Optimizer> optimizer_;
+  std::shared_ptr<const Optimizer> optimizer_;
   int64_t last_decision_ = -1;
 };
 

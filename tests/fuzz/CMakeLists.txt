@@ -11,10 +11,10 @@ file(GLOB operators ${root}/ops/*.cc)
 list(FILTER operators EXCLUDE REGEX "_cpu\\.cc$|onednn")
 file(GLOB parts ${root}/server/*.cc)
 foreach(part data/atomic_file data/convert data/csv data/csv_cells data/csv_layout data/idx
-             data/image_list data/mapped_file data/npy_file data/npy_header data/params
+             data/click_lines data/image_list data/line_file data/mapped_file data/npy_file data/npy_header data/params
              data/params_mxnet data/recordio data/safetensors data/table
              graph/graph graph/infer graph/node graph/symbol graph/symbol_json
-             kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay
+             kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay kvstore/row_desk
              ops/no_cuda/kernels ops/optimizer_cpu ops/sum_cpu)
   list(APPEND parts ${root}/${part}.cc)
 endforeach()
@@ -23,7 +23,7 @@ target_include_directories(shoal_fuzzed PUBLIC
   $<TARGET_PROPERTY:shoal_worker,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(shoal_fuzzed PUBLIC SHOAL_BASELINE_ISA)
 target_compile_options(shoal_fuzzed PUBLIC -O0)
-target_link_libraries(shoal_fuzzed PUBLIC shoal_scheduler OpenMP::OpenMP_CXX ZLIB::ZLIB)
+target_link_libraries(shoal_fuzzed PUBLIC shoal_scheduler absl::flat_hash_map OpenMP::OpenMP_CXX ZLIB::ZLIB)
 target_link_options(shoal_fuzzed INTERFACE -fsanitize=fuzzer)
 
 foreach(input file message)

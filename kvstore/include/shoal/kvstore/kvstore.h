@@ -31,7 +31,7 @@ class StoreKey {
 
 struct KeyInit {
   StoreKey key;
-  NDArray value;
+  NDArray value;  // If it is row_sparse, the key is kept as a table.
   float lr_mult = 1;
   float wd_mult = 1;
   // If false the optimizer passes over this key, and a sum replaces its value.
@@ -51,6 +51,35 @@ struct KeyArrays {
   int priority = 0;              // Higher is sent first.
 };
 
+// Rows of float32 under any 64-bit ids, spread over the servers; see docs/tables.md.
+struct TableInit {
+  StoreKey key;
+  int64_t width = 0;  // Of a row.
+  // A row starts uniform within this of 0, and depends only on the seed, the key and its id.
+  float init_scale = 0;
+  uint64_t seed = 0;
+  int64_t admit_after = 1;  // An id gets its row from the push in which it comes this often.
+  // On each server; 0 is no limit. Past it the stalest rows are evicted, or else the job fails.
+  int64_t budget_bytes = 0;
+  bool evict = false;
+  float lr_mult = 1;
+  float wd_mult = 1;
+  Engine* engine = nullptr;  // If null, that of the store's arrays, or else the default.
+};
+
+// One device's part in a push or a pull of a table's rows.
+struct KeyRows {
+  StoreKey key;
+  NDArray ids;   // Of int64, in any shape. They may repeat.
+  NDArray rows;  // One for each id: gradients to push, or to be pulled into.
+};
+
+// What a pull gives for an id without a row. It never adds one.
+enum class UnseenRows {
+  kInitial,  // For training: what the row would start as, if the next push would admit it.
+  kZero,     // For prediction.
+};
+
 // docs/kvstore.md says which types take which of these.
 struct StoreOptions {
   // For the asynchronous types: the most pushes by which one worker may lead another.
@@ -65,7 +94,7 @@ using UpdateFunction =
     std::function<void(const std::string& key, const NDArray& sum, const NDArray& stored)>;
 
 // Values shared by the devices and workers of a job. Every worker makes the same calls in the same
-// order, apart from Pull. Push, Pull and PushPull only queue work on the arrays' engine: a failure
+// order, apart from pulls. Push, Pull and PushPull only queue work on the arrays' engine: a failure
 // surfaces at the next wait on an output, or at the next blocking call here. Use it from one
 // thread.
 class KVStore {
@@ -104,6 +133,21 @@ class KVStore {
   // Gives each key's value after this worker's earlier pushes have taken effect.
   virtual void Pull(const std::vector<KeyArrays>& keys) = 0;
   virtual void PushPull(const std::vector<KeyArrays>& keys) = 0;
+
+  // As Init. Tables are on the servers, even where the dense keys go by allreduce.
+  virtual void InitTables(const std::vector<TableInit>& tables) = 0;
+  // These only queue work. A push sums all the entries of a table, and the optimizer updates only
+  // their rows. Push and pull together take one round trip.
+  virtual void PushPullRows(const std::vector<KeyRows>& pushes,
+                            const std::vector<KeyRows>& pulls) = 0;
+  void PushRows(const std::vector<KeyRows>& pushes) { PushPullRows(pushes, {}); }
+  virtual void PullRows(const std::vector<KeyRows>& pulls, UnseenRows unseen) = 0;
+  void PullRows(const std::vector<KeyRows>& pulls) { PullRows(pulls, UnseenRows::kInitial); }
+  // MXNet's row_sparse_pull: each `rows` is a row_sparse array of the key's shape, and gets just
+  // those rows. It waits for the ids, which may be of any type that holds them exactly.
+  virtual void RowSparsePull(const std::vector<KeyRows>& pulls) = 0;
+  // Of a table, on all servers. Blocks, and need not be called by other workers.
+  virtual int64_t CountRows(const StoreKey& key) = 0;
 
   // Blocks until every worker has called it, and returns the sums of their numbers.
   virtual std::vector<double> SumOverWorkers(const std::vector<double>& numbers) = 0;
