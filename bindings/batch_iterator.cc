@@ -46,6 +46,7 @@ void BatchIterator::BeforeFirst() {
 bool BatchIterator::Next() {
   if (!std::exchange(started_, true)) ahead_ = ReadAhead();
   current_ = std::exchange(ahead_, ReadAhead());
+  if (current_ && current_->failure) std::rethrow_exception(current_->failure);
   if (current_) current_->data.WaitToRead();
   return current_.has_value();
 }
@@ -59,6 +60,8 @@ std::optional<BatchIterator::Batch> BatchIterator::ReadAhead() {
   const int64_t size = source_->size;
   const int64_t left = size - next_place_;
   if (left <= 0 || (left < batch_size_ && last_batch_ == LastBatch::kDrop)) return std::nullopt;
+  const auto pad = static_cast<int>(std::max<int64_t>(0, batch_size_ - left));
+  if (source_->read_batch) return ReadSparse(pad);
 
   const Shape labels = source_->label_shape == Shape{1}
                            ? Shape{batch_size_}
@@ -66,7 +69,7 @@ std::optional<BatchIterator::Batch> BatchIterator::ReadAhead() {
   Batch batch{.data = NDArray(Batched(batch_size_, source_->data_shape), {}, source_->data_type),
               .label = NDArray(labels, {}, source_->label_type),
               .ids = std::make_shared<std::vector<uint64_t>>(batch_size_),
-              .pad = static_cast<int>(std::max<int64_t>(0, batch_size_ - left))};
+              .pad = pad};
   std::vector<std::pair<int64_t, int64_t>> samples(batch_size_);
   for (auto& [epoch, index] : samples) {
     epoch = epoch_ + (next_place_ < size ? 0 : 1);
@@ -80,6 +83,19 @@ std::optional<BatchIterator::Batch> BatchIterator::ReadAhead() {
   };
   batch.data.engine().Push({.writes = {batch.data.var(), batch.label.var()}, .lane = Lane::kCopy},
                            fill);
+  return batch;
+}
+
+BatchIterator::Batch BatchIterator::ReadSparse(int pad) {
+  std::vector<int64_t> indices(batch_size_);
+  for (int64_t& index : indices) index = next_place_++ % source_->size;
+  Batch batch{.pad = pad};
+  try {
+    std::tie(batch.data, batch.label) = source_->read_batch(indices);
+  } catch (const Error&) {
+    batch.failure = std::current_exception();
+  }
+  batch.ids = std::make_shared<std::vector<uint64_t>>(indices.begin(), indices.end());
   return batch;
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include <shoal/engine/ndarray.h>
@@ -17,12 +19,16 @@ struct SampleSource {
       std::function<uint64_t(int64_t epoch, int64_t index, std::byte* data, std::byte* label)>;
   using Order = std::function<std::vector<uint32_t>(int64_t epoch)>;
 
+  // Makes a whole batch and its labels, on the caller's thread, and turns the indices into ids.
+  using ReadBatch = std::function<std::pair<NDArray, NDArray>(std::vector<int64_t>& indices)>;
+
   int64_t size = 0;
   Shape data_shape;
   Shape label_shape = {1};
   DType data_type = DType::kFloat32;
   DType label_type = DType::kFloat32;
   Read read;
+  ReadBatch read_batch;  // Instead of all those, for sparse arrays.
   Order order;  // Without it, the samples come as they are stored.
   int threads = 1;
 };
@@ -45,6 +51,7 @@ class BatchIterator {
     NDArray label;
     std::shared_ptr<std::vector<uint64_t>> ids;
     int pad = 0;
+    std::exception_ptr failure;  // Of read_batch, for the Next that reaches this batch.
   };
 
   BatchIterator(SampleSource source, int64_t batch_size, LastBatch last_batch);
@@ -56,6 +63,7 @@ class BatchIterator {
 
  private:
   std::optional<Batch> ReadAhead();
+  Batch ReadSparse(int pad);
   int64_t IndexAt(int64_t epoch, int64_t place);
 
   std::shared_ptr<const SampleSource> source_;

@@ -26,7 +26,7 @@ void* NewCreator(const IteratorKind& kind) {
 
 std::vector<void*>& Creators() {
   static auto* creators = new std::vector{NewCreator(MnistIterator()), NewCreator(CsvIterator()),
-                                          NewCreator(ImageRecordIterator())};
+                                          NewCreator(ImageRecordIterator()), NewCreator(LibSvmIterator())};
   return *creators;
 }
 

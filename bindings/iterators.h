@@ -22,6 +22,7 @@ struct IteratorKind {
 IteratorKind MnistIterator();
 IteratorKind CsvIterator();
 IteratorKind ImageRecordIterator();
+IteratorKind LibSvmIterator();
 
 // `Params` has Describe, as for Settings, and `BatchIterator Open() const`.
 template <class Params>

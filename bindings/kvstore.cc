@@ -7,7 +7,6 @@
 #include "bindings/guard.h"
 #include "bindings/handle.h"
 #include "bindings/store.h"
-#include "data/convert.h"
 #include "net/job.h"
 
 namespace shoal::capi {
@@ -83,39 +82,14 @@ void Broadcast(KVStoreHandle handle, const Keys& vkeys, const Keys& okeys, NDArr
   ReadStore(handle).Open().Pull(entries);
 }
 
-// In order, and each once. Blocks.
-std::vector<int64_t> ReadRows(const NDArray& ids, const std::string& key, int64_t count) {
-  std::vector<std::byte> bytes(ids.size_bytes());
-  ids.CopyToBytes(bytes);
-  std::vector<int64_t> rows(ids.size());
-  ConvertElements(ids.dtype(), bytes.data(), DType::kInt64,
-                  reinterpret_cast<std::byte*>(rows.data()), ids.size());
-  for (const int64_t row : rows) {
-    Require(row >= 0 && row < count, "row ", row, " is asked of key '", key, "', which has ",
-            count);
-  }
-  std::ranges::sort(rows);
-  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-  return rows;
-}
-
 void PullRows(KVStoreHandle handle, const Keys& keys, NDArrayHandle* vals,
-              const NDArrayHandle* row_ids, int priority) {
-  KVStore& store = ReadStore(handle).Open();
+              const NDArrayHandle* row_ids) {
   const std::vector<NDArray> outputs = ReadArrays(vals, std::ssize(keys.names), "vals");
   const std::vector<NDArray> ids = ReadArrays(row_ids, std::ssize(keys.names), "row_ids");
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const NDArray& output = outputs[i];
-    const int64_t count = output.shape()[0];
-    std::vector<int64_t> rows = ReadRows(ids[i], keys.names[i], count);
-    store.Pull({{.key = keys.names[i], .outputs = {output}, .priority = priority}});
-    rows.push_back(count);
-    int64_t gap = 0;
-    for (const int64_t row : rows) {
-      if (gap < row) output.Slice(gap, row).SetZero();
-      gap = row + 1;
-    }
-  }
+  std::vector<KeyRows> pulls;
+  pulls.reserve(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) pulls.push_back({keys.names[i], ids[i], outputs[i]});
+  ReadStore(handle).Open().RowSparsePull(pulls);
 }
 
 std::string ReadCompression(Attributes settings) {
@@ -216,13 +190,13 @@ int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArr
 }
 
 int MXKVStorePullRowSparse(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,
-                           const NDArrayHandle* row_ids, int priority) {
-  return Guard([&] { PullRows(handle, ReadKeys(num, keys), vals, row_ids, priority); });
+                           const NDArrayHandle* row_ids, int /*priority*/) {
+  return Guard([&] { PullRows(handle, ReadKeys(num, keys), vals, row_ids); });
 }
 
 int MXKVStorePullRowSparseEx(KVStoreHandle handle, uint32_t num, const char** keys,
-                             NDArrayHandle* vals, const NDArrayHandle* row_ids, int priority) {
-  return Guard([&] { PullRows(handle, ReadKeys(num, keys), vals, row_ids, priority); });
+                             NDArrayHandle* vals, const NDArrayHandle* row_ids, int /*priority*/) {
+  return Guard([&] { PullRows(handle, ReadKeys(num, keys), vals, row_ids); });
 }
 
 int MXKVStorePushPull(KVStoreHandle handle, mx_uint vnum, const int* vkeys, mx_uint onum,

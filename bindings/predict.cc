@@ -1,6 +1,7 @@
 #include <mxnet/c_predict_api.h>
 
 #include <shoal/data/params.h>
+#include <shoal/engine/sparse.h>
 
 #include "bindings/arguments.h"
 #include "bindings/executor.h"
@@ -15,7 +16,12 @@ namespace shoal::capi {
 namespace {
 
 std::vector<NamedArray> ReadParams(const void* bytes, int size) {
-  return ParseParams(ReadList(static_cast<const std::byte*>(bytes), size, "the .params file"));
+  std::vector<NamedArray> arrays =
+      ParseParams(ReadList(static_cast<const std::byte*>(bytes), size, "the .params file"));
+  for (NamedArray& entry : arrays) {
+    if (!entry.array.is_null()) entry.array = CastStorage(entry.array, StorageType::kDense);
+  }
+  return arrays;
 }
 
 // The outputs of these layers, or with none the symbol's own.

@@ -85,6 +85,12 @@ void SyncFolder(const fs::path& path) {
   close(folder);
 }
 
+void MakeFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  Require(!error, "cannot make the folder ", folder, ": ", error.message());
+}
+
 void WriteTextFile(const fs::path& path, std::string_view text) {
   AtomicFile file(path);
   file.WriteText(text);

@@ -44,6 +44,9 @@ class AtomicFile {
 // Blocks until its list of names is on disk, where the file system can do that.
 void SyncFolder(const std::filesystem::path& path);
 
+// With its parents, unless it is there.
+void MakeFolder(const std::filesystem::path& folder);
+
 void WriteTextFile(const std::filesystem::path& path, std::string_view text);
 
 // Throws now what starting to write `path` would throw later. Changes nothing.

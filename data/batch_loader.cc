@@ -75,7 +75,20 @@ int64_t BatchLoader::CountGlobalLabels(int64_t step_in_epoch) const {
   return labels;
 }
 
+std::vector<int64_t> BatchLoader::ListSamples(int64_t step_in_epoch) const {
+  if (step_in_epoch >= sharding_.steps_per_epoch()) return {};
+  const Range part = sharding_.WorkerPart(step_in_epoch);
+  std::vector<int64_t> samples(part.size());
+  std::iota(samples.begin(), samples.end(), sharding_.GlobalBatch(step_in_epoch).begin + part.begin);
+  if (order_ == nullptr) return samples;
+  for (int64_t& sample : samples) sample = (*order_)[sample];
+  return samples;
+}
+
 Batch BatchLoader::Load(int64_t step_in_epoch) {
+  if (dataset_->has_ids()) {
+    return {.samples = ListSamples(step_in_epoch), .next_samples = ListSamples(step_in_epoch + 1)};
+  }
   const Range global = sharding_.GlobalBatch(step_in_epoch);
   const Range part = sharding_.WorkerPart(step_in_epoch);
   const Batch& slot = ring_[num_loaded_++ % ring_.size()];

@@ -18,6 +18,9 @@ struct Batch {
   NDArray labels;            // (rows, labels of a sample)
   int64_t first_sample = 0;  // The place of the first row in the global batch.
   int64_t length = 0;        // That sequences are padded to, on every worker; 0 for other samples.
+  // Instead of all that, for a data set with ids: their indices, and those of the epoch's next step.
+  std::vector<int64_t> samples;
+  std::vector<int64_t> next_samples;
 
   int64_t rows() const { return labels.shape()[0]; }
   Batch Slice(Range part) const {
@@ -49,6 +52,8 @@ class BatchLoader {
   Batch Load(int64_t step_in_epoch);
 
  private:
+  std::vector<int64_t> ListSamples(int64_t step_in_epoch) const;
+
   std::shared_ptr<const Dataset> dataset_;
   Sharding sharding_;
   std::shared_ptr<const std::vector<uint32_t>> order_;  // Null for the stored order.

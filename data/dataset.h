@@ -45,6 +45,9 @@ class Dataset {
   // The samples that have proved corrupt so far, and that the user has allowed to be.
   virtual std::vector<int64_t> ListSkipped() const { return {}; }
 
+  // Samples that are lists of ids fit no array, so a batch only names them.
+  virtual bool has_ids() const { return false; }
+
   virtual bool has_sequences() const { return false; }
   // The labels of a sample, without and with the padding that takes it to its bucket's length.
   virtual int64_t length(int64_t /*index*/) const { return 1; }

@@ -111,7 +111,7 @@ void DescribePlanning(CLI::App& app, SplitFlags& flags) {
   app.add_flag("--dry-run", flags.dry_run, "Stop once the plan is made");
 }
 
-void DescribeValues(CLI::App& app, TableFlags& flags, std::string& image_shape) {
+void DescribeValues(CLI::App& app, ColumnFlags& flags, std::string& image_shape) {
   AddNumber(app, "--data-scale", flags.data_scale,
             "Multiplies the values of CSV, .npy or idx; default: 1, for idx images 1/255");
   AddText(app, "--image-shape", "C,H,W", image_shape, "The shape of one sample");
@@ -120,7 +120,7 @@ void DescribeValues(CLI::App& app, TableFlags& flags, std::string& image_shape) 
 void DescribeTrainInputs(CLI::App& app, TrainOptions& options) {
   app.option_defaults()->group("Model");
   AddText(app, "--network", "NAME", options.network,
-          "mlp, lenet, resnet18, resnet50; for text, lstm or gpt");
+          "mlp, lenet, resnet18, resnet50; for text, lstm or gpt; for clicks, linear, fm or dlrm");
   AddText(app, "--symbol", "FILE", options.symbol, "A network as MXNet's symbol JSON");
   AddText(app, "--params", "FILE", options.params, "Weights to start from: .params or safetensors");
   AddText(app, "--layer-before-fullc", "LAYER", options.fine_tuning.layer_before_fullc,
@@ -133,13 +133,13 @@ void DescribeTrainInputs(CLI::App& app, TrainOptions& options) {
   AddText(app, "--data-dir", "DIR", options.data_dir,
           "Where fashion-mnist's four files are, or where the paths of a .lst start");
   AddText(app, "--data-train", "FILE", options.data_train,
-          "Samples as CSV, .npy or idx, images as .rec, .lst or a folder, or text");
+          "Samples as CSV, .npy or idx, images as .rec, .lst or a folder, text, LibSVM or Criteo");
   AddText(app, "--label-train", "FILE", options.label_train, "Their labels");
   AddText(app, "--data-val", "FILE", options.data_val, "Validation samples, or text");
   AddText(app, "--label-val", "FILE", options.label_val, "Their labels");
-  AddText(app, "--label-column", "NAME", options.tables.label_column,
+  AddText(app, "--label-column", "NAME", options.columns.label_column,
           "Or its number, or last; default: label, class or target, or else the first");
-  DescribeValues(app, options.tables, options.image_shape);
+  DescribeValues(app, options.columns, options.image_shape);
   AddNumber(app, "--num-classes", options.num_classes, "Default: what model or data imply");
   AddNumber(app, "--num-examples", options.num_examples, "The size of the synthetic data set");
 }
@@ -182,13 +182,22 @@ void DescribeText(CLI::App& app, TextOptions& options) {
   AddNumber(app, "--num-buckets", options.num_buckets, "Lengths that sequences pad to (16; 1)");
 }
 
+void DescribeClicks(CLI::App& app, ClickFlags& flags) {
+  app.option_defaults()->group("Clicks (fm takes --num-embed, 8; dlrm that, 16, and --num-hidden, 128)");
+  AddNumber(app, "--num-dense", flags.num_dense,
+            "How many columns after the label are numbers; default: 13 of 40");
+  AddNumber(app, "--admit-after", flags.admit_after, "The steps in which an id must come to get a row (1)");
+  AddText(app, "--table-memory", "SIZE", flags.table_memory, "The table's budget on each server, as 8G");
+  app.add_flag("--evict", flags.evict, "Past that, drop the stalest rows instead of stopping");
+}
+
 void DescribeOptimizer(CLI::App& app, TrainOptions& options) {
   app.option_defaults()->group("Optimizer");
   AddText(app, "--optimizer", "NAME", options.optimizer,
-          fmt::format("{}; default: sgd, for text adamw", fmt::join(Optimizer::ListNames(), ", ")));
+          fmt::format("{}; default: sgd, for text adamw, for clicks adagrad", fmt::join(Optimizer::ListNames(), ", ")));
   AddNumber(app, "--lr", options.lr, "Learning rate; default: what suits network and optimizer");
   AddNumber(app, "--mom", options.mom, "Momentum of sgd, nag and signum; default: 0.9");
-  AddNumber(app, "--wd", options.wd, "Weight decay; default: 0.0001, for adamw on text 0.1");
+  AddNumber(app, "--wd", options.wd, "Weight decay; default: 0.0001, for adamw on text 0.1, for clicks 0");
   AddNumber(app, "--clip-global-norm", options.clip_global_norm,
             "The greatest norm of the whole gradient; default: 0 (any), for text 1");
   AddRepeated(app, "--optimizer-setting", "NAME=VALUE", options.optimizer_settings,
@@ -208,12 +217,13 @@ void DescribeTrain(CLI::App& app, TrainOptions& options) {
   DescribeTrainInputs(app, options);
   DescribeImages(app, options.images);
   DescribeText(app, options.text);
+  DescribeClicks(app, options.clicks);
 
   app.option_defaults()->group("Training");
   AddNumber(app, "--batch-size", options.batch_size,
-            "Samples in a step of each worker; default: 64, for lstm 32, for gpt 16");
+            "Samples in a step of each worker; default: 64, for lstm 32, for gpt 16, for clicks 256");
   AddNumber(app, "--num-epochs", options.num_epochs,
-            "Default: 5, for text 4, unless --max-steps is given");
+            "Default: 5, for text 4, for clicks 3, unless --max-steps is given");
   AddNumber(app, "--max-steps", options.max_steps, "Stop after this many steps");
   AddNumber(app, "--seed", options.seed, "For the first weights, shuffling and dropout");
   AddNumber(app, "--micro-batches", options.micro_batches,
@@ -260,13 +270,13 @@ void DescribePredict(CLI::App& app, PredictOptions& options) {
   AddText(app, "--symbol", "FILE", options.symbol, "The network")->required();
   AddText(app, "--params", "FILE", options.params, "Its weights")->required();
   AddText(app, "--data", "FILE", options.data,
-          "Samples as CSV, .npy or idx, images as .rec or .lst, or text")
+          "Samples as CSV, .npy or idx, images as .rec or .lst, text, LibSVM or Criteo")
       ->required();
   AddText(app, "--output", "DIR", options.output, "Gets <output name>.npy")->required();
   AddNumber(app, "--batch-size", options.batch_size, "Samples at a time");
-  AddText(app, "--label-column", "NAME", options.tables.label_column,
+  AddText(app, "--label-column", "NAME", options.columns.label_column,
           "A column to leave out, as in train; default: one called label, class or target");
-  DescribeValues(app, options.tables, options.image_shape);
+  DescribeValues(app, options.columns, options.image_shape);
   DescribeDevices(app, options.devices, "N", "The GPU to run on");
   DescribePlanning(app, options.split);
   DescribeNetwork(app);

@@ -31,8 +31,10 @@ void RequireWritableOutputs(const TrainOptions& options) {
 }
 
 void SaveCheckpoint(const TrainOptions& options, int64_t epoch, const Problem& problem,
-                    Replica& replica) {
+                    Replica& replica, bool leads) {
   const std::string path = ParamsPath(options, epoch);
+  replica.SaveTables(path);
+  if (!leads) return replica.LendWeights();
   const auto fetch = [&replica](const std::string& name) { return replica.FetchWeight(name); };
   SaveWeights(problem.model, path, FormatOf(options), fetch, problem.vocabulary);
   WriteTextFile(SymbolPath(options.model_prefix), problem.model.saved_symbol().ToJson());

@@ -18,6 +18,9 @@ constexpr int64_t kMaxSteps = std::numeric_limits<uint32_t>::max();
 // Reads "3,224,224", with every extent above 0.
 Shape ParseShapeFlag(std::string_view flag, std::string_view text);
 
+// Reads "512M" or "7.5G", as bytes.
+int64_t ParseSizeFlag(std::string_view flag, std::string_view given);
+
 void RequireInRange(std::string_view flag, int64_t value, int64_t least, int64_t most);
 
 void RequireOneOf(std::string_view flag, const std::string& value,

@@ -81,6 +81,18 @@ Model Model::OfSequences(Symbol symbol, int64_t max_length) {
   return model;
 }
 
+Model Model::OfInputs(Symbol symbol, std::string data_name, ShapesOfBatch shapes) {
+  Model model;
+  model.saved_symbol_ = model.symbol_ = std::move(symbol);
+  model.data_name_ = std::move(data_name);
+  model.shapes_of_batch_ = std::move(shapes);
+  const ShapeMap inputs = model.InputShapes(1);
+  for (std::string& name : model.symbol_.ListArguments()) {
+    if (!inputs.contains(name)) model.weight_names_.push_back(std::move(name));
+  }
+  return model;
+}
+
 void Model::Tune(Tuning tuning, Symbol running) {
   tuning_ = std::move(tuning);
   symbol_ = std::move(running);
@@ -105,6 +117,7 @@ void Model::FitSampleShape() {
 Shape Model::DataShape(int64_t rows) const { return Prepend(rows, sample_shape_); }
 
 ShapeMap Model::InputShapes(int64_t rows, int64_t length) const {
+  if (shapes_of_batch_) return shapes_of_batch_(rows, length);
   ShapeMap shapes = {{data_name_, length > 0 ? Shape{rows, length} : DataShape(rows)}};
   const ShapeMap all = ByName(symbol_.ListArguments(), symbol_.InferShape(shapes).arguments);
   for (const std::string& label : label_names_) shapes[label] = all.at(label);
@@ -112,6 +125,7 @@ ShapeMap Model::InputShapes(int64_t rows, int64_t length) const {
 }
 
 std::vector<Shape> Model::OutputShapes(int64_t rows) const {
+  if (shapes_of_batch_) return symbol_.InferShape(InputShapes(rows)).outputs;
   return symbol_.InferShape({{data_name_, DataShape(rows)}}).outputs;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -35,6 +36,9 @@ class Model {
   Model(Symbol symbol, Shape sample_shape, int64_t usual_rows = 1);
   // Takes tokens of shape (rows, length), for any length up to `max_length`, with as many labels.
   static Model OfSequences(Symbol symbol, int64_t max_length);
+  // Takes several inputs, of which `data_name` is one. The function stands for InputShapes.
+  using ShapesOfBatch = std::function<ShapeMap(int64_t rows, int64_t length)>;
+  static Model OfInputs(Symbol symbol, std::string data_name, ShapesOfBatch shapes);
 
   // `running` becomes the symbol, and must have the same variables.
   void Tune(Tuning tuning, Symbol running);
@@ -56,6 +60,8 @@ class Model {
   std::vector<Shape> OutputShapes(int64_t rows) const;
 
  private:
+  Model() = default;
+
   Shape DataShape(int64_t rows) const;
   void FitSampleShape();
 
@@ -63,7 +69,8 @@ class Model {
   Symbol saved_symbol_;
   Tuning tuning_;
   Shape sample_shape_;
-  int64_t usual_rows_;
+  ShapesOfBatch shapes_of_batch_;
+  int64_t usual_rows_ = 1;
   int64_t max_length_ = 0;
   std::string data_name_;
   std::set<std::string> label_names_;

@@ -11,6 +11,7 @@
 #include "data/sharding.h"
 #include "worker/batching.h"
 #include "worker/flags.h"
+#include "worker/predict_clicks.h"
 #include "worker/predict_samples.h"
 #include "worker/predictor.h"
 #include "worker/text_networks.h"
@@ -49,12 +50,6 @@ std::vector<NDArray> RunBatch(Predictor& predictor, const Batching& batching,
     output = output.Slice(0, output.shape()[0] / fed_rows * rows.size());
   }
   return outputs;
-}
-
-void MakeFolder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  Require(!error, "cannot make the folder ", folder, ": ", error.message());
 }
 
 void PredictSamples(const PredictOptions& options, const Symbol& symbol) {
@@ -116,9 +111,9 @@ void SaveVocabulary(const fs::path& path, const Vocabulary& vocabulary) {
 
 // The text is cut as in training, so each character gets the distribution that validation scores.
 void PredictText(const PredictOptions& options, const Symbol& symbol, const TextCut& cut) {
-  RequireUsage(options.image_shape.empty() && !HasTableFlags(options) && !HasPixelFlags(options),
+  RequireUsage(options.image_shape.empty() && !HasColumnFlags(options) && !HasPixelFlags(options),
                options.symbol,
-               " is a language model, so the flags for tables and images do not apply");
+               " is a language model, so the flags for columns and images do not apply");
   const Vocabulary vocabulary = LoadVocabulary(options.params);
   const TextFile source(options.data);
   const std::shared_ptr<const Dataset> text = OpenTextDataset(source, vocabulary, cut);
@@ -163,6 +158,9 @@ void Predict(const PredictOptions& options) {
                options.devices.gpus, "', but without --group2ctx, predict runs on one GPU");
   RequireGpus(options.devices);
   const Symbol symbol = LoadSymbol(options.symbol);
+  if (const std::optional<ClickSpec> spec = ClickSpecOf(symbol)) {
+    return PredictClicks(options, symbol, *spec, OutputPaths(symbol, options.output).front());
+  }
   const std::optional<TextCut> cut = TextCutOf(symbol);
   if (cut && !IsNpyFile(options.data)) return PredictText(options, symbol, *cut);
   PredictSamples(options, symbol);

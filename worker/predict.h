@@ -6,7 +6,7 @@
 #include "worker/devices.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
-#include "worker/table_flags.h"
+#include "worker/column_flags.h"
 
 namespace shoal {
 
@@ -14,11 +14,11 @@ namespace shoal {
 struct PredictOptions {
   std::string symbol;
   std::string params;
-  std::string data;    // CSV, .npy, idx, .rec, .lst or text.
+  std::string data;    // CSV, .npy, idx, .rec, .lst, text, LibSVM or Criteo.
   std::string output;  // A folder, which is made if it is missing.
   int64_t batch_size = 64;
   std::string image_shape;
-  TableFlags tables;
+  ColumnFlags columns;
   ImageFlags images;
   DeviceOptions devices;
   SplitFlags split;

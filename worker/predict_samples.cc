@@ -32,7 +32,7 @@ Samples ThroughFloats(int64_t count, const Shape& shape, ReadFloats read_one) {
 Samples OpenImageSamples(const PredictOptions& options) {
   RequireUsage(ImageSourceKindOf(options.data) != ImageSourceKind::kFolder, "--data is the folder ",
                options.data, "; give a .lst or a .rec, whose order the outputs then have");
-  RequireUsage(!HasTableFlags(options),
+  RequireUsage(!HasColumnFlags(options),
                "--label-column and --data-scale are not for images; see --rgb-mean and --rgb-std");
   const std::shared_ptr<const Dataset> images =
       OpenImagesToPredict(options.data, options.image_shape, options.images);
@@ -66,9 +66,9 @@ Shape SampleShapeOf(const Table& table, const std::string& image_shape) {
 Samples OpenTableSamples(const PredictOptions& options) {
   RequireUsage(!HasPixelFlags(options),
                "--resize, --rgb-mean and --rgb-std are only for images in a .rec or a .lst");
-  const auto table = WithoutLabels(OpenTable(options.data), options.tables.label_column);
+  const auto table = WithoutLabels(OpenTable(options.data), options.columns.label_column);
   const Shape shape = SampleShapeOf(*table, options.image_shape);
-  if (const float scale = ScaleOf(*table, options.tables.data_scale); scale != 1) {
+  if (const float scale = ScaleOf(*table, options.columns.data_scale); scale != 1) {
     return ThroughFloats(
         table->rows(), shape, [table, scale](int64_t row, std::span<float> values) {
           table->ReadRow(row, DType::kFloat32, std::as_writable_bytes(values).data());
@@ -86,8 +86,8 @@ Samples OpenTableSamples(const PredictOptions& options) {
 
 }  // namespace
 
-bool HasTableFlags(const PredictOptions& options) {
-  return !options.tables.label_column.empty() || options.tables.data_scale.has_value();
+bool HasColumnFlags(const PredictOptions& options) {
+  return !options.columns.label_column.empty() || options.columns.data_scale.has_value();
 }
 
 bool HasPixelFlags(const PredictOptions& options) {

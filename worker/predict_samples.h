@@ -19,7 +19,7 @@ struct Samples {
   std::function<void(Range, DType, std::byte*)> read;
 };
 
-bool HasTableFlags(const PredictOptions& options);
+bool HasColumnFlags(const PredictOptions& options);
 bool HasPixelFlags(const PredictOptions& options);
 
 // Throws UsageError for flags that do not suit the format.

@@ -13,7 +13,7 @@ constexpr int64_t kDefaultSyntheticExamples = 51200;
 
 TrainingData OpenFiles(const TrainOptions& options) {
   if (options.dataset == "fashion-mnist") return OpenFashionMnist(options.data_dir);
-  return TrainsOnImages(options) ? OpenImages(options) : OpenTables(options);
+  return TrainsOnImages(options) ? OpenImages(options) : OpenColumns(options);
 }
 
 Shape SampleShapeOf(const TrainingData& data, const TrainOptions& options) {
@@ -73,6 +73,7 @@ Problem OpenFileProblem(const TrainOptions& options) {
 }  // namespace
 
 Problem OpenProblem(const TrainOptions& options) {
+  if (TrainsOnClicks(options)) return OpenClickProblem(options);
   Problem problem = TrainsOnText(options)            ? OpenTextProblem(options)
                     : options.dataset == "synthetic" ? OpenSyntheticProblem(options)
                                                      : OpenFileProblem(options);

@@ -9,6 +9,7 @@
 
 #include "engine/text.h"
 #include "ops/optimizer.h"
+#include "worker/click_networks.h"
 #include "worker/flags.h"
 #include "worker/usage_error.h"
 
@@ -28,6 +29,9 @@ struct Recipe {
 };
 
 Recipe RecipeOf(const TrainOptions& options) {
+  if (const ClickNetwork* network = FindClickNetwork(options.network)) {
+    return {.batch_size = 256, .num_epochs = 3, .optimizer = "adagrad", .lr = network->lr, .wd = 0};
+  }
   if (!TrainsOnText(options)) return {};
   const bool lstm = options.network == "lstm";
   return {.batch_size = lstm ? 32 : 16,
@@ -114,7 +118,7 @@ void AddRates(const TrainOptions& options, OptimizerSpec& spec) {
   if (options.lr || spec.name == recipe.optimizer || spec.name == "nag") {
     spec.settings["lr"] = Text(options.lr.value_or(recipe.lr));
   }
-  spec.settings["wd"] = Text(options.wd.value_or(recipe.wd));
+  spec.settings["wd"] = Text(options.wd.value_or(TrainsOnClicks(options) ? 0 : recipe.wd));
   if (HasMomentum(spec.name)) spec.settings["momentum"] = Text(options.mom.value_or(0.9));
 }
 

@@ -8,6 +8,7 @@
 
 #include "data/batch_loader.h"
 #include "worker/executor_group.h"
+#include "worker/report.h"
 #include "worker/split_plan.h"
 #include "worker/weights.h"
 
@@ -32,6 +33,12 @@ class Replica {
   // Both block. The job's first worker fetches each of ListWeights in turn, and the others lend.
   virtual NDArray FetchWeight(const std::string& name) = 0;
   virtual void LendWeights() {}
+
+  // For a model with tables, whose files lie beside those of its weights. All workers call these.
+  virtual void LoadTables(const std::filesystem::path& /*params*/) {}
+  virtual void SaveTables(const std::filesystem::path& /*params*/) {}
+  // Adds what scores do not tell of the epoch that has ended.
+  virtual void Summarize(Report& /*report*/) {}
 };
 
 // The model and the channel must outlive them. A split one uses no `options.contexts`.

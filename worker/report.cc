@@ -46,6 +46,8 @@ void WriteReport(const std::filesystem::path& path, const Report& report) {
       {"val_samples", validation ? validation->samples : 0},
       {"train_top_k_accuracy", ranked ? Json(report.train.top_k_accuracy()) : Json()},
       {"val_top_k_accuracy", ranked && validation ? Json(validation->top_k_accuracy()) : Json()},
+      {"val_auc", report.validation_auc ? Json(*report.validation_auc) : Json()},
+      {"table_rows", report.table_rows ? Json(*report.table_rows) : Json()},
       {"restarts", report.restarts},
       {"corrupt_images", report.corrupt_images},
       {"peak_memory_bytes", PeakMemoryBytes()},

@@ -18,6 +18,8 @@ struct Report {
   std::optional<double> predicted_step_seconds;  // Of a model that was placed.
   Score train;                                   // Over the last epoch.
   std::optional<Score> validation;
+  std::optional<double> validation_auc;  // These two are of a click model.
+  std::optional<int64_t> table_rows;
   int64_t top_k = 0;
   int restarts = 0;
   int64_t corrupt_images = 0;         // Skipped, as the user allowed.

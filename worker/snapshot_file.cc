@@ -2,7 +2,6 @@
 
 #include <zlib.h>
 
-#include "data/atomic_file.h"
 #include "data/byte_reader.h"
 
 namespace shoal {
@@ -18,24 +17,32 @@ uint32_t AddToChecksum(uint32_t checksum, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-void WriteSnapshotFile(const std::filesystem::path& path, const SnapshotEntries& entries) {
-  AtomicFile file(path);
-  uint32_t checksum = 0;
-  const auto write = [&](std::span<const std::byte> bytes) {
-    checksum = AddToChecksum(checksum, bytes);
-    file.Write(bytes);
-  };
-  const auto write_number = [&](auto number) { write(std::as_bytes(std::span(&number, 1))); };
-  write_number(kVersion);
-  write(std::as_bytes(std::span(kMagic)));
-  write_number(uint64_t{entries.size()});
-  for (const auto& [name, value] : entries) {
-    for (const std::span<const std::byte> field : {std::as_bytes(std::span(name)), value.bytes}) {
-      write_number(uint64_t{field.size()});
-      write(field);
-    }
+SnapshotFileWriter::SnapshotFileWriter(const std::filesystem::path& path) : file_(path) {
+  Write(std::as_bytes(std::span(&kVersion, 1)));
+  Write(std::as_bytes(std::span(kMagic)));
+}
+
+void SnapshotFileWriter::Write(std::span<const std::byte> bytes) {
+  checksum_ = AddToChecksum(checksum_, bytes);
+  file_.Write(bytes);
+}
+
+void SnapshotFileWriter::Add(const std::string& name, std::span<const std::byte> value) {
+  for (const std::span<const std::byte> field : {std::as_bytes(std::span(name)), value}) {
+    const uint64_t length = field.size();
+    Write(std::as_bytes(std::span(&length, 1)));
+    Write(field);
   }
-  file.WriteNumber(checksum);
+}
+
+void SnapshotFileWriter::Commit() {
+  file_.WriteNumber(checksum_);
+  file_.Commit();
+}
+
+void WriteSnapshotFile(const std::filesystem::path& path, const SnapshotEntries& entries) {
+  SnapshotFileWriter file(path);
+  for (const auto& [name, value] : entries) file.Add(name, value.bytes);
   file.Commit();
 }
 
@@ -60,7 +67,7 @@ SnapshotEntries MapSnapshotFile(const std::filesystem::path& path) {
   Require(version == kVersion, path, " is of format version ", version, ", and this Shoal reads ",
           int{kVersion}, "; resume with the release that wrote it");
   SnapshotEntries entries;
-  for (auto left = reader.Read<uint64_t>("the number of entries"); left > 0; --left) {
+  while (reader.remaining() > sizeof(uint32_t)) {
     const std::string name(reader.TakeText(reader.Read<uint64_t>("a name's length"), "a name"));
     entries[name] = {file, reader.Take(reader.Read<uint64_t>("an entry's length"), name)};
   }

@@ -74,7 +74,10 @@ Manifest SnapshotFolder::ReadManifest(SnapshotId id) const {
 }
 
 void SnapshotFolder::CheckPart(SnapshotId id, int part) const {
-  CheckSnapshotFile(PathOf(id) / NamePart(part));
+  for (const auto& [name, value] : CheckSnapshotFile(PathOf(id) / NamePart(part))) {
+    if (!name.starts_with(kOtherFileEntry)) continue;
+    CheckSnapshotFile(PathOf(id) / fs::path(name.substr(kOtherFileEntry.size())).filename());
+  }
 }
 
 SnapshotEntries SnapshotFolder::MapParts(SnapshotId id, int parts) const {
@@ -93,8 +96,9 @@ bool SnapshotFolder::HasParts(SnapshotId id, int parts) const {
 }
 
 bool SnapshotFolder::WritePart(SnapshotId id, int part, const SnapshotEntries& entries,
-                               const Manifest& manifest) const {
+                               const Manifest& manifest, const std::function<void()>& commit_others) const {
   try {
+    if (commit_others) commit_others();
     std::error_code error;
     fs::create_directory(PathOf(id), error);
     Require(!error, "cannot make ", PathOf(id), ": ", error.message());

@@ -76,9 +76,7 @@ SnapshotKeeper::SnapshotKeeper(SnapshotOptions options, Party party)
           "Snapshots: every_steps and every_seconds must be above 0");
   if (!options_.every_steps && !options_.every_seconds) options_.every_seconds = kDefaultSeconds;
   if (party_.leads()) {
-    std::error_code error;
-    std::filesystem::create_directories(folder_.path(), error);
-    Require(!error, "cannot make the folder ", folder_.path(), ": ", error.message());
+    MakeFolder(folder_.path());
     token_ = lock_.emplace(folder_.path()).token();
   }
   const auto steps = static_cast<double>(options_.every_steps.value_or(0));
@@ -111,6 +109,7 @@ void SnapshotKeeper::Start(StoreBase& store, WorkerArrays arrays, Engine& engine
   arrays_ = std::move(arrays);
   num_keys_ = store.CountKeys();
   first_optimizer_ = store.optimizer_spec();
+  if (store.tables() != nullptr) tables_.emplace(*store.tables(), party_);
   if (found_) Restore(*found_);
   watch_.emplace();
   store.Barrier();  // With it, the scheduler and the servers hear of the watch.
@@ -141,6 +140,7 @@ void SnapshotKeeper::Restore(const FoundSnapshot& snapshot) {
     if (found == entries.end()) return std::nullopt;
     return name.starts_with("key:") ? ScaleCount(found->second, count_scale_) : found->second;
   });
+  if (tables_) tables_->Restore(folder_.PathOf(snapshot.id), entries, count_scale_);
   for (const auto& [name, copies] : arrays_) {
     for (size_t device = 0; device < copies.size(); ++device) {
       RestoreArray(entries, name, party_.rank, device, copies[device]);
@@ -194,17 +194,24 @@ void SnapshotKeeper::Take() {
   const bool stops = store_->SumOverWorkers({TerminationIsRequested() ? 1.0 : 0.0})[0] > 0;
   votes_.clear();
   if (party_.leads()) folder_.RemoveUncommitted();
+  const SnapshotId id{step_, token_};
+  WrittenRows rows;
+  if (tables_) {
+    store_->Barrier();
+    rows = tables_->Write(folder_.PathOf(id));
+  }
   StoreState state = store_->CopyState();
+  state.entries.merge(rows.entries);
   for (const auto& [name, copies] : arrays_) {
     for (size_t device = 0; device < copies.size(); ++device) {
       state.entries[NameCopy(name, party_.rank, device)] = CopyBytes(copies[device]);
     }
   }
-  const auto write = [folder = folder_, id = SnapshotId{step_, token_}, part = party_.rank](
-                         const StoreState& own, const Manifest& manifest) {
+  const auto write = [folder = folder_, id, part = party_.rank](
+                         const StoreState& own, const WrittenRows& own_rows, const Manifest& manifest) {
     RequireFinite(own, id.step);
     try {
-      const bool committed = folder.WritePart(id, part, own.entries, manifest);
+      const bool committed = folder.WritePart(id, part, own.entries, manifest, [&] { own_rows.Commit(); });
       // A terminal has the progress bar instead.
       LOG_IF(INFO, committed && isatty(STDERR_FILENO) == 0)
           << "committed the snapshot of step " << id.step;
@@ -215,7 +222,7 @@ void SnapshotKeeper::Take() {
       return false;
     }
   };
-  write_ = std::async(std::launch::async, write, std::move(state), MakeManifest());
+  write_ = std::async(std::launch::async, write, std::move(state), std::move(rows), MakeManifest());
   if (stops) StopJob();
 }
 

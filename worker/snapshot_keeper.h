@@ -11,6 +11,7 @@
 #include "net/termination.h"
 #include "worker/snapshot_lock.h"
 #include "worker/snapshot_search.h"
+#include "worker/table_snapshots.h"
 
 namespace shoal {
 
@@ -60,6 +61,7 @@ class SnapshotKeeper {
   StoreBase* store_ = nullptr;
   Engine* engine_ = nullptr;
   WorkerArrays arrays_;
+  std::optional<TableSnapshots> tables_;
   std::optional<OptimizerSpec> first_optimizer_;
   std::optional<TerminationWatch> watch_;
 

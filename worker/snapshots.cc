@@ -8,10 +8,15 @@ namespace shoal {
 Snapshots::Snapshots(KVStore& store, WorkerArrays arrays, const SnapshotOptions& options) {
   auto* base = dynamic_cast<StoreBase*>(&store);
   Require(base != nullptr, "Snapshots: the store is not one that KVStore::Create has made");
-  Require(!base->specs().empty(), "Snapshots: the store has no keys; call Init first");
+  Require(base->CountKeys() > 0, "Snapshots: the store has no keys; call Init first");
   SnapshotOptions full = options;
   for (const protocol::KeySpec& key : base->specs()) {
     full.identity[StrCat("the key '", key.name, "'")] = StrCat(key.dtype, " ", key.shape);
+  }
+  for (size_t i = 0; base->tables() != nullptr && i < base->tables()->specs().size(); ++i) {
+    const protocol::TableSpec& table = base->tables()->specs()[i];
+    full.identity[StrCat("the table '", table.name, "'")] =
+        StrCat("rows of ", table.width, " from the seed ", table.seed);
   }
   for (auto& [name, copies] : arrays) {
     std::erase_if(copies, [](const NDArray& copy) { return copy.is_null(); });

@@ -1,7 +1,6 @@
 #include "worker/split_flags.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <sstream>
 
@@ -13,18 +12,6 @@
 
 namespace shoal {
 namespace {
-
-int64_t ParseMemoryLimit(const std::string& flag) {
-  std::string text = ToLower(Trim(flag));
-  if (text.ends_with('b')) text.resize(text.size() - (text.ends_with("ib") ? 2 : 1));
-  const size_t unit = text.empty() ? text.npos : std::string_view("kmgt").find(text.back());
-  if (unit != text.npos) text.pop_back();
-  const double bytes = std::ldexp(ParseNumber<double>(Trim(text)).value_or(0),
-                                  unit == text.npos ? 0 : 10 * static_cast<int>(unit + 1));
-  RequireUsage(bytes >= 1 && bytes < 0x1p60, "--memory-limit is '", flag,
-               "'; expected a size such as 512M or 7.5G");
-  return static_cast<int64_t>(bytes);
-}
 
 void ReadGroup2Ctx(const std::string& flag, PlaceWishes& wishes) {
   std::istringstream list(flag);
@@ -50,7 +37,7 @@ void ReadGroup2Ctx(const std::string& flag, PlaceWishes& wishes) {
 PlaceWishes WishesOfFlagsAlone(const SplitFlags& flags) {
   PlaceWishes wishes{.source = "--group2ctx", .replicas = flags.replicas};
   ReadGroup2Ctx(flags.group2ctx, wishes);
-  if (!flags.memory_limit.empty()) wishes.memory_limit_bytes = ParseMemoryLimit(flags.memory_limit);
+  if (!flags.memory_limit.empty()) wishes.memory_limit_bytes = ParseSizeFlag("--memory-limit", flags.memory_limit);
   return wishes;
 }
 

@@ -11,6 +11,7 @@
 #include "kvstore/store_types.h"
 #include "net/job.h"
 #include "worker/checkpoints.h"
+#include "worker/click_replica.h"
 #include "worker/planning.h"
 #include "worker/trainer.h"
 #include "worker/weights.h"
@@ -59,7 +60,7 @@ void TrainWhole(const TrainOptions& options, const Problem& problem) {
   Resumption resumption(options, problem, Party::Of(*store));
   const Team team{*store, resumption, 1, PlaceNear(Context::Cpu(), group.contexts.front())};
   group.rows = team.ShardingOf(*problem.data.train).WorkerPart(0).size();
-  const auto replica = MakeWholeReplica(problem.model, group, options.top_k, *engine);
+  const auto replica = problem.clicks ? MakeClickReplica(options, problem, *problem.clicks, group, *engine, *store) : MakeWholeReplica(problem.model, group, options.top_k, *engine);
   Finish(options, Trainer(options, problem, *engine, team, *replica).Run(), group.contexts, *store);
 }
 

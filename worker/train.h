@@ -8,15 +8,16 @@
 #include <shoal/kvstore/kvstore.h>
 #include <shoal/worker/snapshots.h>
 
+#include "worker/click_flags.h"
 #include "worker/devices.h"
 #include "worker/fine_tuning.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
-#include "worker/table_flags.h"
+#include "worker/column_flags.h"
 
 namespace shoal {
 
-// The sizes of lstm and gpt, and how text is cut.
+// The sizes of lstm and gpt, and how text is cut. Click models take num_embed and num_hidden.
 struct TextOptions {
   std::optional<int64_t> num_layers;
   std::optional<int64_t> num_hidden;
@@ -40,7 +41,7 @@ struct ScheduleOptions {
 // The flags of `shoal train`, by their names. An empty text is a flag that was not given.
 struct TrainOptions {
   // The model: one of `network` and `symbol`.
-  std::string network;  // mlp, lenet, resnet18, resnet50, lstm or gpt.
+  std::string network;  // mlp, lenet, resnet18, resnet50, lstm, gpt, linear, fm or dlrm.
   std::string symbol;   // MXNet's symbol JSON.
   std::string params;   // Weights to start from.
   FineTuningFlags fine_tuning;
@@ -56,9 +57,10 @@ struct TrainOptions {
   std::optional<int64_t> num_classes;   // By default what the network or the data implies.
   std::optional<int64_t> num_examples;  // Training samples of the synthetic data set.
 
-  TableFlags tables;
+  ColumnFlags columns;
   ImageFlags images;
   TextOptions text;
+  ClickFlags clicks;
 
   // The defaults of these depend on the network; see recipe.cc.
   std::optional<int64_t> batch_size;  // For each worker.

@@ -22,7 +22,7 @@ constexpr int64_t kMaxUnits = int64_t{1} << 20;
 void CheckModel(const TrainOptions& options) {
   RequireUsage(options.network.empty() != options.symbol.empty(),
                "give one of --network and --symbol, such as --network lenet");
-  if (!options.network.empty() && !TrainsOnText(options)) FindNetwork(options.network);
+  if (!options.network.empty() && !TrainsOnText(options) && !TrainsOnClicks(options)) FindNetwork(options.network);
   if (options.num_classes) RequireInRange("--num-classes", *options.num_classes, 1, kMaxClasses);
   if (options.params_format.empty()) return;
   RequireOneOf("--params-format", options.params_format, {"params", "safetensors"});
@@ -77,8 +77,10 @@ void CheckTextSizes(const TrainOptions& options) {
   };
   constexpr std::string_view kBoth = "--network lstm or gpt";
   check("--num-layers", flags.num_layers, kMaxLayers, network != nullptr, kBoth);
-  check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr, kBoth);
-  check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0, "--network lstm");
+  if (!TrainsOnClicks(options)) {
+  check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr, "--network lstm, gpt or dlrm");
+  check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0, "--network lstm, fm or dlrm");
+  }
   check("--num-heads", flags.num_heads, kMaxUnits, usual.num_heads > 0, "--network gpt");
   check("--seq-len", flags.seq_len, kMaxSeqLen, TrainsOnText(options), "text");
   check("--num-buckets", flags.num_buckets, kMaxSeqLen, TrainsOnText(options), "text");
@@ -155,7 +157,7 @@ void CheckPlacement(const TrainOptions& options) {
 bool TrainsOnText(const TrainOptions& options) {
   if (!options.network.empty()) return FindTextNetwork(options.network) != nullptr;
   return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty() &&
-         options.tables.label_column.empty() && !HasCsvName(options.data_train) &&
+         options.columns.label_column.empty() && !HasCsvName(options.data_train) &&
          !TrainsOnImages(options);
 }
 
@@ -169,14 +171,15 @@ void CheckTrainOptions(const TrainOptions& options) {
   CheckModel(options);
   if (TrainsOnText(options)) {
     CheckText(options);
-  } else if (!TrainsOnImages(options)) {
+  } else if (!TrainsOnImages(options) && !TrainsOnClicks(options)) {
     CheckSamples(options);
   }
-  CheckTableFlags(options);
+  if (!TrainsOnClicks(options)) CheckColumnFlags(options);
   CheckImageFlags(options);
   CheckTextSizes(options);
   CheckCounts(options);
   CheckOptimizerOptions(options);
+  CheckClickFlags(options);
   CheckPlacement(options);
   CheckStore(options);
   CheckSnapshots(options.snapshots);

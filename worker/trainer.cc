@@ -84,6 +84,8 @@ std::string Summarize(const Report& report, int64_t num_epochs) {
   std::string text = StrCat("epoch ", report.epochs, "/", num_epochs, ": ",
                             Describe("train", report.train, report.top_k));
   if (report.validation) text += ", " + Describe("validation", *report.validation, report.top_k);
+  if (report.validation_auc) text += fmt::format(", AUC {:.4f}", *report.validation_auc);
+  if (report.table_rows) text += StrCat(", ", *report.table_rows, " rows in the table");
   if (report.corrupt_images > 0)
     text += StrCat(", corrupt images skipped: ", report.corrupt_images);
   return text;
@@ -126,6 +128,7 @@ Trainer::Trainer(const TrainOptions& options, const Problem& problem, Engine& en
   if (validation != nullptr) {
     validation_loader_.emplace(validation, team.ShardingOf(*validation), engine, team.host);
   }
+  if (!options.params.empty() && team.resumption.first_step() == 0) replica.LoadTables(options.params);
   if (team.resumption.keeper() != nullptr) StartSnapshots();
 }
 
@@ -153,6 +156,7 @@ OptimizerSpec Trainer::AgreeOnOptimizer() {
        {"--seed", options_.seed},
        {"--max-corrupt-images", options_.images.max_corrupt_images.value_or(0)},
        {"whether to save a split model", team_.replica_size > 1 && !options_.model_prefix.empty()},
+       {"whether to save a table", problem_.clicks && !options_.model_prefix.empty()},
        {"--seq-len", problem_.model.max_length()},
        {"the checksum of the frozen weights", ChecksumOfFrozen(problem_.model, options_.params)},
        {"the number of steps", length_.steps},
@@ -199,11 +203,11 @@ Report Trainer::Run() {
               std::min(length_.steps, report.epochs * length_.steps_per_epoch),
               "; lower --lr, or look for NaN in the validation data");
     }
+    replica_.Summarize(report);
     progress.EraseBar();
     report.corrupt_images = CountCorruptImages(options_.images, problem_.data, store_);
     LOG_IF(INFO, leads) << Summarize(report, num_epochs);
-    if (options_.model_prefix.empty()) continue;
-    leads ? SaveCheckpoint(options_, report.epochs, problem_, replica_) : replica_.LendWeights();
+    if (!options_.model_prefix.empty()) SaveCheckpoint(options_, report.epochs, problem_, replica_, leads);
   }
   if (SnapshotKeeper* keeper = team_.resumption.keeper()) keeper->Close();
   report.samples_per_second = throughput_.samples_per_second();

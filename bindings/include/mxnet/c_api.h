@@ -49,6 +49,12 @@ int MXNDArrayCreate(const uint32_t* shape, uint32_t ndim, int dev_type, int dev_
                     NDArrayHandle* out);
 int MXNDArrayCreateEx(const uint32_t* shape, uint32_t ndim, int dev_type, int dev_id,
                       int delay_alloc, int dtype, NDArrayHandle* out);
+int MXNDArrayCreateSparseEx(int storage_type, const uint32_t* shape, uint32_t ndim, int dev_type,
+                            int dev_id, int delay_alloc, int dtype, uint32_t num_aux, int* aux_type,
+                            uint32_t* aux_ndims, const uint32_t* aux_shape, NDArrayHandle* out);
+int MXNDArrayGetStorageType(NDArrayHandle handle, int* out_storage_type);
+int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle* out);
+int MXNDArrayGetAuxNDArray(NDArrayHandle handle, uint32_t i, NDArrayHandle* out);
 int MXNDArrayFree(NDArrayHandle handle);
 
 int MXNDArrayGetShape(NDArrayHandle handle, uint32_t* out_dim, const uint32_t** out_pdata);

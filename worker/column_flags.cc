@@ -1,4 +1,4 @@
-#include "worker/table_flags.h"
+#include "worker/column_flags.h"
 
 #include <algorithm>
 
@@ -23,13 +23,13 @@ void RequireSameColumns(const Table& train, const Table& validation) {
 
 // Whether the labels are in a file of their own or in a column.
 void CheckLabels(std::string_view data_flag, const std::string& data, std::string_view label_flag,
-                 const std::string& labels, const TableFlags& flags) {
+                 const std::string& labels, const ColumnFlags& flags) {
   RequireUsage(labels.empty() || !data.empty(), label_flag, " goes with ", data_flag);
   RequireUsage(labels.empty() || flags.label_column.empty(), "give ", label_flag,
                " or --label-column, not both");
   RequireUsage(data.empty() || !labels.empty() || !flags.label_column.empty() || HasCsvName(data),
                data_flag, " needs the samples' classes: give their file as ", label_flag,
-               ", or their column as --label-column; for text, use --network lstm or gpt");
+               ", or their column as --label-column; for text, use --network lstm or gpt, and for LibSVM linear or fm");
 }
 
 }  // namespace
@@ -39,8 +39,8 @@ bool HasCsvName(const std::string& path) {
   return ending == ".csv" || ending == ".tsv";
 }
 
-void CheckTableFlags(const TrainOptions& options) {
-  const TableFlags& flags = options.tables;
+void CheckColumnFlags(const TrainOptions& options) {
+  const ColumnFlags& flags = options.columns;
   if (options.data_train.empty() || TrainsOnText(options) || TrainsOnImages(options)) {
     RequireUsage(flags.label_column.empty() && !flags.data_scale,
                  flags.data_scale ? "--data-scale" : "--label-column",
@@ -51,10 +51,10 @@ void CheckTableFlags(const TrainOptions& options) {
   CheckLabels("--data-val", options.data_val, "--label-val", options.label_val, flags);
 }
 
-TrainingData OpenTables(const TrainOptions& options) {
+TrainingData OpenColumns(const TrainOptions& options) {
   TableOptions settings{.labels = options.label_train,
-                        .label_column = options.tables.label_column,
-                        .scale = options.tables.data_scale};
+                        .label_column = options.columns.label_column,
+                        .scale = options.columns.data_scale};
   const std::shared_ptr<const Table> train = OpenTable(options.data_train);
   TrainingData data{.train = OpenTableDataset(train, settings)};
   if (options.data_val.empty()) return data;

@@ -10,7 +10,7 @@ namespace shoal {
 struct TrainOptions;
 
 // The flags for .npy, idx and CSV files, by their names.
-struct TableFlags {
+struct ColumnFlags {
   std::string label_column;
   std::optional<double> data_scale;
 };
@@ -19,9 +19,9 @@ struct TableFlags {
 bool HasCsvName(const std::string& path);
 
 // Throws UsageError unless they suit the rest of the options.
-void CheckTableFlags(const TrainOptions& options);
+void CheckColumnFlags(const TrainOptions& options);
 
 // --data-train and --data-val, with their labels.
-TrainingData OpenTables(const TrainOptions& options);
+TrainingData OpenColumns(const TrainOptions& options);
 
 }  // namespace shoal

@@ -1,0 +1,150 @@
+#include "worker/click_networks.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "engine/text.h"
+#include "net/messages.h"
+
+namespace shoal {
+namespace {
+
+using namespace click_input;
+
+constexpr const char* kWidthTag = "__table_width__";
+constexpr const char* kNumbersTag = "__numbers__";
+constexpr const char* kCategoriesTag = "__categories__";
+constexpr const char* kFieldsTag = "__fields__";
+
+Symbol Rows(const ClickSpec& spec) {
+  return Symbol::Variable(kRows, {{kWidthTag, StrCat(spec.width)},
+                                  {kNumbersTag, StrCat(spec.layout.numbers)},
+                                  {kCategoriesTag, StrCat(spec.layout.categories)},
+                                  {kFieldsTag, spec.has_fields ? "1" : "0"}});
+}
+
+// Each sample's sum of rows times values.
+Symbol Pool(const std::string& name, const Symbol& rows, const Symbol& scales) {
+  return Symbol::Apply("EmbeddingBag", name,
+                       {Symbol::Variable(kPlaces), Symbol::Variable(kOffsets), rows, scales},
+                       {{"use_scales", "True"}});
+}
+
+Symbol Square(const std::string& name, const Symbol& input) {
+  return Symbol::Apply("square", name, {input});
+}
+
+Symbol Columns(const std::string& name, const Symbol& input, int64_t begin, int64_t end) {
+  return Symbol::Apply("slice_axis", name, {input},
+                       {{"axis", "1"}, {"begin", StrCat(begin)}, {"end", StrCat(end)}});
+}
+
+Symbol Dense(const std::string& name, const Symbol& input, int64_t units) {
+  return Symbol::Apply("FullyConnected", name, {input}, {{"num_hidden", StrCat(units)}});
+}
+
+Symbol Layer(const std::string& name, const Symbol& input, int64_t units) {
+  return Symbol::Apply("Activation", name + "_relu", {Dense(name, input, units)},
+                       {{"act_type", "relu"}});
+}
+
+Symbol Join(const std::string& name, const std::vector<Symbol>& inputs) {
+  return Symbol::Apply("Concat", name, inputs, {{"dim", "1"}, {"num_args", StrCat(inputs.size())}});
+}
+
+Symbol Reshape(const std::string& name, const Symbol& input, const Shape& shape) {
+  return Symbol::Apply("Reshape", name, {input}, {{"shape", StrCat(shape)}});
+}
+
+Symbol Loss(const Symbol& logit) {
+  return Symbol::Apply("LogisticRegressionOutput", "click", {logit, Symbol::Variable(kLabels)});
+}
+
+Symbol WithBias(const Symbol& logit) {
+  const Symbol bias = Symbol::Variable("logit_bias", {{"__shape__", "(1,1)"}});
+  return Symbol::Apply("broadcast_add", "logit", {logit, bias});
+}
+
+Symbol Linear(const ClickSizes& /*sizes*/, const ClickLayout& layout) {
+  return Loss(WithBias(Pool("sum", Rows({1, layout}), Symbol::Variable(kScales))));
+}
+
+// A row is an id's own weight, and then its factors. The products of all pairs of ids add up to
+// half of the square of the sum, less the sum of the squares.
+Symbol FactorizationMachine(const ClickSizes& sizes, const ClickLayout& layout) {
+  const int64_t width = 1 + sizes.num_embed;
+  const Symbol rows = Rows({width, layout});
+  const Symbol scales = Symbol::Variable(kScales);
+  const Symbol sum = Pool("sum", rows, scales);
+  const Symbol squares = Pool("squares", Square("row_square", rows), Square("scale_square", scales));
+  const Symbol twice = Symbol::Apply("elemwise_sub", "twice", {Square("sum_square", sum), squares});
+  const Symbol pairs = Symbol::Apply("sum", "pairs", {Columns("factors", twice, 1, width)},
+                                     {{"axis", "1"}, {"keepdims", "True"}});
+  const Symbol half = Symbol::Apply("_mul_scalar", "half", {pairs}, {{"scalar", "0.5"}});
+  return Loss(WithBias(Symbol::Apply("elemwise_add", "both", {Columns("linear", sum, 0, 1), half})));
+}
+
+// The numbers pass through layers of their own to one more vector. The top layers see that, and
+// the dot products of all the vectors.
+Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
+  Require(layout.categories > 0, "dlrm needs columns with categories, as in Criteo's TSV; for ",
+          layout.columns() == 0 ? "LibSVM" : "numbers alone", ", use linear or fm");
+  const int64_t width = sizes.num_embed;
+  Symbol vectors = Reshape("fields", Rows({width, layout, true}), {-1, layout.categories * width});
+  Symbol bottom;
+  if (layout.numbers > 0) {
+    bottom = Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbers), sizes.num_hidden), width);
+    vectors = Join("all_fields", {bottom, vectors});
+  }
+  const Symbol stack = Reshape("stack", vectors, {0, -1, width});
+  const Symbol dots = Symbol::Apply("batch_dot", "dots", {stack, stack}, {{"transpose_b", "True"}});
+  Symbol features = Symbol::Apply("Flatten", "flat_dots", {dots});
+  if (layout.numbers > 0) features = Join("features", {bottom, features});
+  const Symbol top = Layer("top2", Layer("top1", features, sizes.num_hidden), sizes.num_hidden);
+  return Loss(Dense("logit", top, 1));
+}
+
+int64_t ReadTag(const Attributes& tags, const std::string& name, int64_t least) {
+  const auto found = tags.find(name);
+  const int64_t value = found == tags.end() ? -1 : ParseNumber<int64_t>(found->second).value_or(-1);
+  Require(least <= value && value <= protocol::kMaxRowWidth, "the network's '", kRows, "' needs ",
+          name, " from ", least, " to ", protocol::kMaxRowWidth);
+  return value;
+}
+
+}  // namespace
+
+const ClickNetwork* FindClickNetwork(const std::string& name) {
+  static const std::vector<ClickNetwork> networks = {
+      {"linear", {}, 0.1, 0, Linear},
+      {"fm", {.num_embed = 8}, 0.05, 0.01F, FactorizationMachine},
+      {"dlrm", {.num_embed = 16, .num_hidden = 128}, 0.02, 0.05F, Dlrm},
+  };
+  const auto found = std::ranges::find(networks, name, &ClickNetwork::name);
+  return found == networks.end() ? nullptr : &*found;
+}
+
+std::optional<ClickSpec> ClickSpecOf(const Symbol& symbol) {
+  const Attributes tags = symbol.ListVariableAttributes()[kRows];
+  if (!tags.contains(kWidthTag)) return std::nullopt;
+  const bool has_fields = ReadTag(tags, kFieldsTag, 0) > 0;
+  return ClickSpec{ReadTag(tags, kWidthTag, 1),
+                   {ReadTag(tags, kNumbersTag, 0), ReadTag(tags, kCategoriesTag, has_fields ? 1 : 0)},
+                   has_fields};
+}
+
+Model MakeClickModel(Symbol symbol, const ClickSpec& spec) {
+  return Model::OfInputs(std::move(symbol), kRows, [spec](int64_t samples, int64_t capacity) {
+    capacity = spec.has_fields ? samples * spec.layout.categories : std::max<int64_t>(1, capacity);
+    ShapeMap shapes = {{kRows, {capacity, spec.width}}, {kLabels, {samples, 1}}};
+    if (!spec.has_fields) {
+      shapes.insert({{kPlaces, {capacity}}, {kOffsets, {samples + 1}}, {kScales, {capacity}}});
+    } else if (spec.layout.numbers > 0) {
+      shapes[kNumbers] = {samples, spec.layout.numbers};
+    }
+    return shapes;
+  });
+}
+
+}  // namespace shoal
