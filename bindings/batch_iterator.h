@@ -29,7 +29,7 @@ struct SampleSource {
   DType label_type = DType::kFloat32;
   Read read;
   ReadBatch read_batch;  // Instead of all those, for sparse arrays.
-  Order order;  // Without it, the samples come as they are stored.
+  Order order;           // Without it, the samples come as they are stored.
   int threads = 1;
 };
 

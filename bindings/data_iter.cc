@@ -25,8 +25,9 @@ void* NewCreator(const IteratorKind& kind) {
 }
 
 std::vector<void*>& Creators() {
-  static auto* creators = new std::vector{NewCreator(MnistIterator()), NewCreator(CsvIterator()),
-                                          NewCreator(ImageRecordIterator()), NewCreator(LibSvmIterator())};
+  static auto* creators =
+      new std::vector{NewCreator(MnistIterator()), NewCreator(CsvIterator()),
+                      NewCreator(ImageRecordIterator()), NewCreator(LibSvmIterator())};
   return *creators;
 }
 

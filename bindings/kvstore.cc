@@ -7,6 +7,7 @@
 #include "bindings/guard.h"
 #include "bindings/handle.h"
 #include "bindings/store.h"
+#include "engine/indices.h"
 #include "net/job.h"
 
 namespace shoal::capi {
@@ -82,14 +83,30 @@ void Broadcast(KVStoreHandle handle, const Keys& vkeys, const Keys& okeys, NDArr
   ReadStore(handle).Open().Pull(entries);
 }
 
+void PullRowsOfDenseKey(KVStore& store, const KeyRows& pull) {
+  const int64_t count = pull.rows.shape()[0];
+  std::vector<int64_t> rows = SortedSet(ReadIndices(pull.ids));
+  for (const int64_t row : rows) {
+    Require(row >= 0 && row < count, "row ", row, " is asked of key '", pull.key.name(),
+            "', which has ", count);
+  }
+  store.Pull({{.key = pull.key, .outputs = {pull.rows}}});
+  RetainRows(pull.rows, std::move(rows)).CopyTo(pull.rows);
+}
+
 void PullRows(KVStoreHandle handle, const Keys& keys, NDArrayHandle* vals,
               const NDArrayHandle* row_ids) {
   const std::vector<NDArray> outputs = ReadArrays(vals, std::ssize(keys.names), "vals");
   const std::vector<NDArray> ids = ReadArrays(row_ids, std::ssize(keys.names), "row_ids");
-  std::vector<KeyRows> pulls;
-  pulls.reserve(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) pulls.push_back({keys.names[i], ids[i], outputs[i]});
-  ReadStore(handle).Open().RowSparsePull(pulls);
+  KVStore& store = ReadStore(handle).Open();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const KeyRows pull{keys.names[i], ids[i], outputs[i]};
+    if (outputs[i].storage_type() == StorageType::kDense) {
+      PullRowsOfDenseKey(store, pull);
+    } else {
+      store.RowSparsePull({pull});
+    }
+  }
 }
 
 std::string ReadCompression(Attributes settings) {

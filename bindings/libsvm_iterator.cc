@@ -40,8 +40,9 @@ class LibSvmRows {
     std::vector<int64_t> order(samples.ids.size());
     std::iota(order.begin(), order.end(), 0);
     for (int64_t i = 0; i < samples.size(); ++i) {
-      std::ranges::stable_sort(order.begin() + samples.offsets[i], order.begin() + samples.offsets[i + 1],
-                               {}, [&samples](int64_t place) { return samples.ids[place]; });
+      std::ranges::stable_sort(order.begin() + samples.offsets[i],
+                               order.begin() + samples.offsets[i + 1], {},
+                               [&samples](int64_t place) { return samples.ids[place]; });
     }
     SparseParts parts{.offsets = samples.offsets};
     std::vector<float> values;
@@ -117,11 +118,13 @@ struct LibSvmParams {
     SampleSource source{.size = part.size()};
     std::shared_ptr<LibSvmRows> labels;
     if (label_libsvm != "NULL") {
-      labels = std::make_shared<LibSvmRows>(label_libsvm, "label_shape", label_shape, indexing_mode);
+      labels =
+          std::make_shared<LibSvmRows>(label_libsvm, "label_shape", label_shape, indexing_mode);
       Require(labels->size() == samples->size(), label_libsvm, " has ", labels->size(),
               " rows, but ", data_libsvm, " has ", samples->size());
     } else {
-      Require(label_shape == Shape{1}, "label_shape is ", label_shape, ", which needs label_libsvm");
+      Require(label_shape == Shape{1}, "label_shape is ", label_shape,
+              ", which needs label_libsvm");
     }
     source.read_batch = [samples, labels, part](std::vector<int64_t>& rows) {
       for (int64_t& row : rows) row += part.begin;

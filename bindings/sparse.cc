@@ -21,10 +21,10 @@ int MXNDArrayCreateSparseEx(int storage_type, const uint32_t* shape, uint32_t nd
     Require(storage_type == 1 || storage_type == 2, "storage_type is ", storage_type,
             "; expected 1 for row_sparse or 2 for csr");
     const std::array<uint32_t, 2> starts = {0, ndim};
-    ReturnHandle(SparseZeros(static_cast<StorageType>(storage_type),
-                             ReadShapes(1, starts.data(), shape)[0], ReadContext(dev_type, dev_id),
-                             DTypeFromCode(dtype)),
-                 out);
+    ReturnHandle(
+        SparseZeros(static_cast<StorageType>(storage_type), ReadShapes(1, starts.data(), shape)[0],
+                    ReadContext(dev_type, dev_id), DTypeFromCode(dtype)),
+        out);
   });
 }
 

@@ -79,7 +79,8 @@ std::vector<int64_t> BatchLoader::ListSamples(int64_t step_in_epoch) const {
   if (step_in_epoch >= sharding_.steps_per_epoch()) return {};
   const Range part = sharding_.WorkerPart(step_in_epoch);
   std::vector<int64_t> samples(part.size());
-  std::iota(samples.begin(), samples.end(), sharding_.GlobalBatch(step_in_epoch).begin + part.begin);
+  std::iota(samples.begin(), samples.end(),
+            sharding_.GlobalBatch(step_in_epoch).begin + part.begin);
   if (order_ == nullptr) return samples;
   for (int64_t& sample : samples) sample = (*order_)[sample];
   return samples;

@@ -18,7 +18,8 @@ struct Batch {
   NDArray labels;            // (rows, labels of a sample)
   int64_t first_sample = 0;  // The place of the first row in the global batch.
   int64_t length = 0;        // That sequences are padded to, on every worker; 0 for other samples.
-  // Instead of all that, for a data set with ids: their indices, and those of the epoch's next step.
+  // Instead of all that, for a data set with ids: their indices, and those of the epoch's next
+  // step.
   std::vector<int64_t> samples;
   std::vector<int64_t> next_samples;
 

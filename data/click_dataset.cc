@@ -21,11 +21,13 @@ std::string Describe(const ClickLayout& layout) {
 void SkipHeadings(LineFile& lines) {
   std::string buffer;
   int64_t count = 0;
-  while (count < std::min(lines.size(), kMaxHeadings) && IsHeading(lines.Read(count, buffer))) ++count;
+  while (count < std::min(lines.size(), kMaxHeadings) && IsHeading(lines.Read(count, buffer)))
+    ++count;
   // So many are no headings, and the first gets its error.
   if (count == kMaxHeadings) return;
-  Require(count < lines.size(), lines.path(), " has no samples",
-          count > 0 ? ": no line starts with a number as its label" : "");
+  Require(count<lines.size(), lines.path(), " has no samples", count> 0
+              ? ": no line starts with a number as its label"
+              : "");
   lines.DropFirst(count);
 }
 
@@ -50,13 +52,16 @@ void ClickDataset::FindColumns(std::string_view line, const ClickOptions& option
   if (options.layout) {
     layout_ = *options.layout;
     has_label = needs_labels_ || cells != layout_.columns();
-    const int64_t expected = layout_.columns() > 0 && has_label ? layout_.columns() + 1 : layout_.columns();
-    Require(cells == expected, separator ? StrCat("it has ", cells, " columns") : "it is not in columns",
+    const int64_t expected =
+        layout_.columns() > 0 && has_label ? layout_.columns() + 1 : layout_.columns();
+    Require(cells == expected,
+            separator ? StrCat("it has ", cells, " columns") : "it is not in columns",
             ", but the model takes ", Describe(layout_));
   } else if (separator) {
     Require(cells <= kMaxColumns, "it has ", cells, " columns; the limit is ", kMaxColumns);
-    Require(options.numbers || cells == 1 + kCriteo.columns(), "it has ", cells,
-            " columns, and not Criteo's 40; say with --num-dense how many after the label are numbers");
+    Require(
+        options.numbers || cells == 1 + kCriteo.columns(), "it has ", cells,
+        " columns, and not Criteo's 40; say with --num-dense how many after the label are numbers");
     layout_.numbers = options.numbers.value_or(kCriteo.numbers);
     layout_.categories = cells - 1 - layout_.numbers;
     Require(layout_.categories >= 0, "it has ", cells, " columns, too few for a label and ",

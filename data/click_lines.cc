@@ -64,10 +64,13 @@ float ReadNumber(std::string_view cell, const ClickColumns& columns, int64_t pla
   return std::copysign(std::log1p(std::abs(*number)), *number);
 }
 
-bool IsQuery(std::string_view word) { return word.size() > 4 && ToLower(word.substr(0, 4)) == "qid:"; }
+bool IsQuery(std::string_view word) {
+  return word.size() > 4 && ToLower(word.substr(0, 4)) == "qid:";
+}
 
 bool IsFeature(std::string_view word) {
-  return IsQuery(word) || (word.find(':') != word.npos && std::isdigit(static_cast<uint8_t>(word[0])) != 0);
+  return IsQuery(word) ||
+         (word.find(':') != word.npos && std::isdigit(static_cast<uint8_t>(word[0])) != 0);
 }
 
 }  // namespace
@@ -82,7 +85,8 @@ std::optional<float> ParseLibSvmLine(std::string_view line, SparseSamples& sampl
     const auto id = ParseNumber<uint64_t>(word.substr(0, colon));
     const auto value = colon == word.npos ? std::nullopt : ParseValue(word.substr(colon + 1));
     if (!id || !value) {
-      Fail("it has ", TextRows::Show(word), "; expected ID:VALUE, with a whole id from 0 to 2^64 - 1 ",
+      Fail("it has ", TextRows::Show(word),
+           "; expected ID:VALUE, with a whole id from 0 to 2^64 - 1 ",
            "and a finite value, such as 12:0.5");
     }
     samples.ids.push_back(*id);

@@ -41,11 +41,12 @@ struct StoredArray : ArrayInfo {
 };
 
 // Tells the format by the first bytes, checks the whole file, and allocates no array. The results
-// point into the file. `path` only names the bytes in errors. Unless they stay sparse, sparse arrays
-// are bounded by their dense size.
+// point into the file. `path` only names the bytes in errors. Unless they stay sparse, sparse
+// arrays are bounded by their dense size.
 std::vector<StoredArray> ListStoredArrays(const MappedFile& file);
 std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
-                                          std::span<const std::byte> bytes, bool stay_sparse = false);
+                                          std::span<const std::byte> bytes,
+                                          bool stay_sparse = false);
 
 // Calls `write_elements` for each array that is not null, in order. On failure `path` is left as it
 // was.

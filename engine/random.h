@@ -7,7 +7,13 @@
 namespace shoal {
 
 // What random numbers are for. Two purposes never share any, whatever their counters.
-enum class RandomPurpose : uint32_t { kOperator, kInitializer, kShuffle, kSyntheticData, kTableRow };
+enum class RandomPurpose : uint32_t {
+  kOperator,
+  kInitializer,
+  kShuffle,
+  kSyntheticData,
+  kTableRow
+};
 
 // Counter-based random bits: the same address gives the same bits, in any order, on any device.
 struct RandomStream {

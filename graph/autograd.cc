@@ -59,10 +59,10 @@ void CheckGradient(const NDArray& variable, const NDArray& gradient) {
           gradient.ctx(), " but the variable is ", variable.dtype(), " ", variable.shape(), " on ",
           variable.ctx());
   const bool is_dense = gradient.storage_type() == StorageType::kDense;
-  Require(is_dense ? variable.storage_type() == StorageType::kDense
-                   : gradient.storage_type() == StorageType::kRowSparse &&
-                         variable.storage_type() != StorageType::kCsr &&
-                         variable.shape().ndim() == 2,
+  Require(is_dense
+              ? variable.storage_type() == StorageType::kDense
+              : gradient.storage_type() == StorageType::kRowSparse &&
+                    variable.storage_type() != StorageType::kCsr && variable.shape().ndim() == 2,
           "MarkVariable: a ", variable.storage_type(), " variable of shape ", variable.shape(),
           " cannot have a ", gradient.storage_type(), " gradient");
   Require(&gradient.engine() == &variable.engine(),

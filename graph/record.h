@@ -77,7 +77,7 @@ struct RecordTrace final : ArrayTrace {
   void RequireWritable(const NDArray& array) const override;
 
   RecordTie autograd;
-  uint64_t recorded_version = 0;  // Of the memory, when autograd's call had written it.
+  uint64_t recorded_version = 0;          // Of the memory, when autograd's call had written it.
   std::optional<SparseMark> sparse_mark;  // In place of `autograd`.
 
   RecordTie deferred;

@@ -39,8 +39,8 @@ int64_t PlaceIn(const std::vector<int64_t>& sorted, int64_t index) {
 }
 
 // Operators take no empty arrays, so a pool of nothing gets one index that adds nothing.
-NDArray Pool(std::vector<int64_t> indices, const std::vector<int64_t>& offsets,
-             const NDArray& rows, NDArray scales = {}) {
+NDArray Pool(std::vector<int64_t> indices, const std::vector<int64_t>& offsets, const NDArray& rows,
+             NDArray scales = {}) {
   if (indices.empty()) {
     indices = {-1};
     scales = {};

@@ -223,7 +223,8 @@ class AllreduceStore final : public StoreBase {
       return MakeSharedCarrier({peers_, &scheduled->session()}, scheduled->job().num_servers);
     }
     if (num_workers() == 1) return MakeLocalCarrier();
-    Require(scheduled == nullptr, "kvstore '", type_, "' keeps its tables on servers, and this job ",
+    Require(scheduled == nullptr, "kvstore '", type_,
+            "' keeps its tables on servers, and this job ",
             "has none; give 'shoal launch' -s 1 or more, or use mpirun or 'srun --mpi=pmix'");
     return MakeSeparateCarrier(Seat::Take(type_, /*needs_servers=*/true));
   }

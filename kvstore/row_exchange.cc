@@ -101,7 +101,8 @@ void RowExchange::Deliver(std::span<const HostRows> targets, std::span<const Pay
     ForEachMessage(shares_[server], most, [&](Numbers numbers, bool /*is_last*/) {
       const Payload& reply = replies[next++];
       Require(reply.size() == std::ssize(numbers) * width * kFloatBytes, "server ", server,
-              " sent ", reply.size(), " bytes for ", numbers.size(), " rows of table '", name_, "'");
+              " sent ", reply.size(), " bytes for ", numbers.size(), " rows of table '", name_,
+              "'");
       const float* row = protocol::FloatsOf(reply).data();
       for (const uint32_t number : numbers) sources_[number] = std::exchange(row, row + width);
     });

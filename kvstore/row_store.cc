@@ -105,7 +105,8 @@ void RowStore::Check(int64_t table, const KeyRows& entry) const {
   require(entry.ids.dtype() == DType::kInt64, "got ids of ", entry.ids.dtype(),
           "; expected int64, which holds any id exactly");
   const int64_t count = entry.ids.size();
-  require(count <= kMaxIdsPerCall, "got ", count, " ids; give at most ", kMaxIdsPerCall, " at once");
+  require(count <= kMaxIdsPerCall, "got ", count, " ids; give at most ", kMaxIdsPerCall,
+          " at once");
   require(entry.rows.dtype() == DType::kFloat32 && entry.rows.size() == count * spec.width,
           "needs float32 ", Shape{count, spec.width}, " for ", count, " ids, but got ",
           entry.rows.dtype(), " ", entry.rows.shape());
@@ -117,7 +118,8 @@ void RowStore::Queue(int64_t table, const std::vector<KeyRows>& pushes,
   // Not the lane of communication, which an allreduce may hold while it waits for other workers.
   Task task{.reads = {orders_[table]}, .writes = {orders_[table]}, .lane = Lane::kCopy};
   for (const KeyRows& push : pushes) {
-    const KeyRows& staged = errand.pushes.emplace_back(KeyRows{{}, OnHost(push.ids), OnHost(push.rows)});
+    const KeyRows& staged =
+        errand.pushes.emplace_back(KeyRows{{}, OnHost(push.ids), OnHost(push.rows)});
     task.reads.insert(task.reads.end(), {staged.ids.var(), staged.rows.var()});
   }
   std::vector<ArrayCopy> uploads;

@@ -55,7 +55,8 @@ void Session::Start(protocol::ParcelId id, NDArray array, Completion done) {
 
 void Session::Start(std::vector<protocol::RowRequest> requests, RowReplies done) {
   RowErrand errand{std::move(requests), std::move(done)};
-  const std::exception_ptr error = Post([&](Inbox& inbox) { inbox.rows.push_back(std::move(errand)); });
+  const std::exception_ptr error =
+      Post([&](Inbox& inbox) { inbox.rows.push_back(std::move(errand)); });
   if (error) errand.done({}, error);
 }
 

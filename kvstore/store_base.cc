@@ -58,8 +58,8 @@ void StoreBase::Init(const std::vector<KeyInit>& keys) {
     } else {
       tables.push_back(TableOf(sparse.emplace_back(key)));
     }
-    Require(!numbers_.contains(name) && !IsTable(name) && seen.insert(name).second, "kvstore: key '", name,
-            "' is initialised twice");
+    Require(!numbers_.contains(name) && !IsTable(name) && seen.insert(name).second,
+            "kvstore: key '", name, "' is initialised twice");
     if (engine == nullptr) engine = &key.value.engine();
     Require(engine == &key.value.engine(), "kvstore: key '", name,
             "' is on another engine than the store's other arrays");

@@ -34,7 +34,9 @@ std::string StoreBase::NameResidual(const KeySpec& spec) const {
   return StrCat("residual:", rank(), "/", num_workers(), ":", spec.name);
 }
 
-size_t StoreBase::CountKeys() const { return specs_.size() - numbers_.count(kVoteKey) + (tables_ ? tables_->specs().size() : 0); }
+size_t StoreBase::CountKeys() const {
+  return specs_.size() - numbers_.count(kVoteKey) + (tables_ ? tables_->specs().size() : 0);
+}
 
 // By key. Each goes to the worker that has the fewest bytes so far.
 std::vector<bool> StoreBase::ChooseShare() const {

@@ -131,7 +131,8 @@ void StoreBase::AssignRows(const std::vector<KeyInit>& keys) {
   SumNumbers({});
 }
 
-void StoreBase::AddRowsToPush(const KeyArrays& key, bool pulls, std::vector<KeyRows>& pushes) const {
+void StoreBase::AddRowsToPush(const KeyArrays& key, bool pulls,
+                              std::vector<KeyRows>& pushes) const {
   const std::string& name = key.key.name();
   Require(!pulls || key.outputs.empty(), "kvstore: key '", name,
           "' is sparse, so only its rows can be pulled; use RowSparsePull or PullRows");
@@ -144,7 +145,8 @@ void StoreBase::AddRowsToPush(const KeyArrays& key, bool pulls, std::vector<KeyR
   }
 }
 
-void StoreBase::PushPullRows(const std::vector<KeyRows>& pushes, const std::vector<KeyRows>& pulls) {
+void StoreBase::PushPullRows(const std::vector<KeyRows>& pushes,
+                             const std::vector<KeyRows>& pulls) {
   ExchangeRows(pushes, pulls, UnseenRows::kInitial);
 }
 
@@ -177,7 +179,8 @@ void StoreBase::CheckPush(const TableSpec& spec) const {
   Require(optimizer_ || (spec.num_rows > 0 && !spec.staleness), "kvstore: table '", spec.name,
           "' needs an optimizer; call SetOptimizer first");
   Require(!optimizer_ || !(optimizer_->needs_global_norm() || optimizer_->needs_tensor_norms()),
-          "kvstore: table '", spec.name, "' is updated row by row, so it cannot take the norms that ",
+          "kvstore: table '", spec.name,
+          "' is updated row by row, so it cannot take the norms that ",
           optimizer_ && optimizer_->needs_global_norm() ? "clip_global_norm" : optimizer_spec_.name,
           " needs");
 }

@@ -183,21 +183,26 @@ void DescribeText(CLI::App& app, TextOptions& options) {
 }
 
 void DescribeClicks(CLI::App& app, ClickFlags& flags) {
-  app.option_defaults()->group("Clicks (fm takes --num-embed, 8; dlrm that, 16, and --num-hidden, 128)");
+  app.option_defaults()->group(
+      "Clicks (fm takes --num-embed, 8; dlrm that, 16, and --num-hidden, 128)");
   AddNumber(app, "--num-dense", flags.num_dense,
             "How many columns after the label are numbers; default: 13 of 40");
-  AddNumber(app, "--admit-after", flags.admit_after, "The steps in which an id must come to get a row (1)");
-  AddText(app, "--table-memory", "SIZE", flags.table_memory, "The table's budget on each server, as 8G");
+  AddNumber(app, "--admit-after", flags.admit_after,
+            "The steps in which an id must come to get a row (1)");
+  AddText(app, "--table-memory", "SIZE", flags.table_memory,
+          "The table's budget on each server, as 8G");
   app.add_flag("--evict", flags.evict, "Past that, drop the stalest rows instead of stopping");
 }
 
 void DescribeOptimizer(CLI::App& app, TrainOptions& options) {
   app.option_defaults()->group("Optimizer");
   AddText(app, "--optimizer", "NAME", options.optimizer,
-          fmt::format("{}; default: sgd, for text adamw, for clicks adagrad", fmt::join(Optimizer::ListNames(), ", ")));
+          fmt::format("{}; default: sgd, for text adamw, for clicks adagrad",
+                      fmt::join(Optimizer::ListNames(), ", ")));
   AddNumber(app, "--lr", options.lr, "Learning rate; default: what suits network and optimizer");
   AddNumber(app, "--mom", options.mom, "Momentum of sgd, nag and signum; default: 0.9");
-  AddNumber(app, "--wd", options.wd, "Weight decay; default: 0.0001, for adamw on text 0.1, for clicks 0");
+  AddNumber(app, "--wd", options.wd,
+            "Weight decay; default: 0.0001, for adamw on text 0.1, for clicks 0");
   AddNumber(app, "--clip-global-norm", options.clip_global_norm,
             "The greatest norm of the whole gradient; default: 0 (any), for text 1");
   AddRepeated(app, "--optimizer-setting", "NAME=VALUE", options.optimizer_settings,
@@ -220,8 +225,9 @@ void DescribeTrain(CLI::App& app, TrainOptions& options) {
   DescribeClicks(app, options.clicks);
 
   app.option_defaults()->group("Training");
-  AddNumber(app, "--batch-size", options.batch_size,
-            "Samples in a step of each worker; default: 64, for lstm 32, for gpt 16, for clicks 256");
+  AddNumber(
+      app, "--batch-size", options.batch_size,
+      "Samples in a step of each worker; default: 64, for lstm 32, for gpt 16, for clicks 256");
   AddNumber(app, "--num-epochs", options.num_epochs,
             "Default: 5, for text 4, for clicks 3, unless --max-steps is given");
   AddNumber(app, "--max-steps", options.max_steps, "Stop after this many steps");

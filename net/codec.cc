@@ -288,7 +288,8 @@ Item Read(const wire::Item& in, std::span<const Payload>& frames) {
             .priority = in.priority(),
             .parcel_bytes = Bounded("a parcel's length", in.parcel_bytes())};
   const int64_t bytes = Bounded("a payload's length", in.payload_bytes(), kMaxChunkBytes);
-  Require(HasSquares(item.op) ? bytes == kSquaresBytes : MayLackPayload(item.op) || HasPayload(item.op) == (bytes > 0),
+  Require(HasSquares(item.op) ? bytes == kSquaresBytes
+                              : MayLackPayload(item.op) || HasPayload(item.op) == (bytes > 0),
           "operation ", in.op(), " has a payload of ", bytes, " bytes");
   for (const int rank : in.summed_ranks()) {
     Require(IsPush(item.op) && (item.summed_ranks.empty() || item.summed_ranks.back() < rank),

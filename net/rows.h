@@ -20,9 +20,9 @@ constexpr int kMaxRowRuns = 8;
 
 // One server's share of a table.
 struct TableState {
-  int64_t clock = 0;       // Counts the pushes that have taken effect.
-  int64_t steps = 0;       // Those since SetOptimizer.
-  int64_t horizon = 0;     // All with an earlier stamp has been evicted.
+  int64_t clock = 0;    // Counts the pushes that have taken effect.
+  int64_t steps = 0;    // Those since SetOptimizer.
+  int64_t horizon = 0;  // All with an earlier stamp has been evicted.
   int64_t rows = 0;
   int64_t candidates = 0;  // Ids that have been seen, and not yet admitted.
   int64_t runs = 1;
@@ -30,10 +30,10 @@ struct TableState {
 
 // It is answered with the TableState, and then records in the order of their ids.
 struct ScanRequest {
-  int64_t part = -1;        // If negative, only the state is wanted.
+  int64_t part = -1;  // If negative, only the state is wanted.
   int64_t least_stamp = 0;
-  int64_t runs = 1;         // How many of each row's are wanted.
-  int64_t first = 0;        // How many records have come so far. None come after the last.
+  int64_t runs = 1;   // How many of each row's are wanted.
+  int64_t first = 0;  // How many records have come so far. None come after the last.
 };
 
 // A record is this, and then for a row its runs.

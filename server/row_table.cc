@@ -207,16 +207,12 @@ void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradie
 }
 
 void RowTable::Reset(const TableState& state) {
-  constexpr int64_t kMost = std::numeric_limits<uint32_t>::max();
-  Require(0 <= state.clock && state.clock <= kMost && 0 <= state.steps && state.steps <= kMost,
-          "table '", spec_.name, "' cannot have had ", state.clock, " pushes and ", state.steps,
-          " steps");
-  Evict(kMost + 1);
+  Evict(std::numeric_limits<int64_t>::max());
   state_ = {.clock = state.clock, .steps = state.steps, .runs = state_.runs};
 }
 
 void RowTable::Write(std::span<const std::byte> records, int64_t runs) {
-  Require(1 <= runs && runs <= state_.runs, "the rows for table '", spec_.name, "' have ", runs - 1,
+  Require(runs <= state_.runs, "the rows for table '", spec_.name, "' have ", runs - 1,
           " optimizer states, but its optimizer has ", state_.runs - 1);
   const size_t value_bytes = spec_.width * sizeof(float);
   while (!records.empty()) {
@@ -271,21 +267,22 @@ void RowTable::KeepToBudget() {
             " on one server, which is past its budget of ", FormatBytes(spec_.budget_bytes),
             spec_.evict ? ", and none of them is stale; raise the budget, or add servers"
                         : "; raise the budget, add servers, or let it evict");
-    const double share =
-        1 - kShareKept * static_cast<double>(spec_.budget_bytes) / static_cast<double>(used_bytes());
+    const double share = 1 - kShareKept * static_cast<double>(spec_.budget_bytes) /
+                                 static_cast<double>(used_bytes());
     Evict(std::clamp(ChooseHorizon(share), state_.horizon + 1, state_.clock));
   }
 }
 
-// The least one that frees `share` of the bytes in a sample. That is of whole parts, and so the same
-// in every run.
+// The least one that frees `share` of the bytes in a sample. That is of whole parts, and so the
+// same in every run.
 int64_t RowTable::ChooseHorizon(double share) const {
   std::vector<std::pair<int64_t, int64_t>> sample;
   int64_t total = 0;
   for (const Index::Map& part : index_->parts) {
     if (sample.size() >= kEvictionSample) break;
     for (const auto& [id, entry] : part) {
-      total += sample.emplace_back(entry.stamp, kIndexBytes + (entry.is_row() ? row_bytes() : 0)).second;
+      total +=
+          sample.emplace_back(entry.stamp, kIndexBytes + (entry.is_row() ? row_bytes() : 0)).second;
     }
   }
   std::ranges::sort(sample);

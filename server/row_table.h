@@ -68,8 +68,8 @@ class RowTable {
   RowSlabs states_{0};
   uint32_t num_slots_ = 0;
   std::vector<uint32_t> free_slots_;
-  std::vector<float> gathered_;    // A block's values and states, as the optimizer wants them.
-  std::vector<float> gradients_;   // Of a block's admitted ids.
+  std::vector<float> gathered_;   // A block's values and states, as the optimizer wants them.
+  std::vector<float> gradients_;  // Of a block's admitted ids.
 };
 
 }  // namespace shoal::protocol

@@ -11,7 +11,9 @@
 namespace shoal::protocol {
 
 ServerCore::ServerCore(const JobConfig& job, const Tuning& tuning, Endpoint endpoint)
-    : MemberCore(job, std::move(endpoint)), tuning_(tuning), workers_(job.num_workers, {.flow = Flow(tuning)}) {}
+    : MemberCore(job, std::move(endpoint)),
+      tuning_(tuning),
+      workers_(job.num_workers, {.flow = Flow(tuning)}) {}
 
 void ServerCore::OnDecision(Decision decision) {
   Call& call = decision.call;
@@ -191,7 +193,8 @@ void ServerCore::OnAsyncRequest(Time now, const Batch& batch, Item&& request, Ch
 
 void ServerCore::OnTableRequest(Time now, const Batch& batch, Item&& request) {
   TableHost& table = tables_[request.chunk];
-  for (auto& [rank, reply] : table.OnRequest(now, batch.calls_done, batch.rank, std::move(request))) {
+  for (auto& [rank, reply] :
+       table.OnRequest(now, batch.calls_done, batch.rank, std::move(request))) {
     workers_[rank].flow.Add(std::move(reply));
     touched_ranks_.insert(rank);
   }
@@ -270,7 +273,8 @@ void ServerCore::OnWaiting() {
 }
 
 void ServerCore::CheckForDeadlock(const TableHost& table) {
-  if (const std::optional<std::string> cause = table.FindDeadlock(waiting())) FailJob({.cause = *cause});
+  if (const std::optional<std::string> cause = table.FindDeadlock(waiting()))
+    FailJob({.cause = *cause});
 }
 
 void ServerCore::CheckForDeadlock(const Chunk& chunk) {

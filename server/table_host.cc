@@ -16,6 +16,31 @@ Pace::Due ReplyWith(int rank, const Item& request, Payload payload = {}) {
            .payload = std::move(payload)}};
 }
 
+void CheckPayload(const Item& request, int64_t width) {
+  std::span<const std::byte> bytes = request.payload.bytes;
+  const auto check_runs = [](int64_t runs) {
+    Require(1 <= runs && runs <= kMaxRowRuns, "a row cannot have ", runs, " runs");
+  };
+  if (request.op == Op::kScanTable) {
+    const auto scan = TakeFront<ScanRequest>(bytes);
+    Require(scan.part < kTableParts && scan.first >= 0, "the scan is out of range");
+    check_runs(scan.runs);
+  } else if (request.op == Op::kResetTable) {
+    const auto state = TakeFront<TableState>(bytes);
+    Require(std::in_range<uint32_t>(state.clock) && std::in_range<uint32_t>(state.steps),
+            "the counts of pushes are out of range");
+  } else if (request.op == Op::kWriteRows) {
+    const auto runs = TakeFront<int64_t>(bytes);
+    check_runs(runs);
+    while (!bytes.empty()) TakeRecord(bytes, width * runs);
+  } else {
+    const bool pulls = request.op == Op::kPullRows || request.op == Op::kPeekRows;
+    const int64_t count = std::ssize(RowsView(request.payload, pulls ? 0 : width).ids);
+    Require(count * width * int64_t{sizeof(float)} <= kMaxChunkBytes,
+            "the rows that it asks for do not fit a message");
+  }
+}
+
 }  // namespace
 
 TableHost::TableHost(TableSpec spec, std::shared_ptr<const Optimizer> optimizer, int num_workers,
@@ -32,9 +57,10 @@ std::optional<std::string> TableHost::FindFault(int rank, const Item& request) c
   if (request.round - workers_[rank].next_round >= kMaxChunks) {
     return StrCat("round ", request.round, " is too far ahead");
   }
-  const bool pulls = request.op == Op::kPullRows || request.op == Op::kPeekRows;
-  if (pulls && request.payload.size() / 2 * table_.spec().width > kMaxChunkBytes) {
-    return "the rows that it asks for do not fit a message";
+  try {
+    CheckPayload(request, table_.spec().width);
+  } catch (const Error& error) {
+    return error.what();
   }
   return std::nullopt;
 }
@@ -102,15 +128,15 @@ Payload TableHost::Scan(Worker& worker, const ScanRequest& scan) {
   const auto reply = std::make_shared<std::vector<std::byte>>();
   AppendBytes(*reply, table_.state());
   if (scan.part < 0) return {reply, *reply};
-  Require(scan.part < kTableParts && scan.first >= 0 && 1 <= scan.runs &&
-              scan.runs <= table_.state().runs,
-          "a scan asks for what table '", key_.name, "' does not have");
+  Require(scan.runs <= table_.state().runs, "table '", key_.name, "' has no optimizer state ",
+          scan.runs - 1);
   std::vector<uint64_t>& ids = worker.scanned_ids;
   if (scan.first == 0) ids = table_.ListIds(static_cast<int>(scan.part), scan.least_stamp);
   if (scan.first >= std::ssize(ids)) ids = std::vector<uint64_t>();
   const int64_t record_bytes =
       int64_t{sizeof(RecordHeader)} + table_.spec().width * scan.runs * int64_t{sizeof(float)};
-  const int64_t count = std::min(std::ssize(ids) - scan.first, RowsPerMessage(tuning_, record_bytes));
+  const int64_t count =
+      std::min(std::ssize(ids) - scan.first, RowsPerMessage(tuning_, record_bytes));
   for (int64_t i = 0; i < count; ++i) table_.AppendRecord(ids[scan.first + i], scan.runs, *reply);
   return {reply, *reply};
 }

@@ -39,7 +39,8 @@ ClickFeed::ClickFeed(const ClickDataset& dataset, std::span<const int64_t> indic
   } else if (spec.layout.numbers > 0) {
     inputs[kNumbers] = HostVector(TakeNumbers(batch.samples, spec.layout), engine);
   }
-  ids = HostVector(std::vector<int64_t>(batch.samples.ids.begin(), batch.samples.ids.end()), engine);
+  ids =
+      HostVector(std::vector<int64_t>(batch.samples.ids.begin(), batch.samples.ids.end()), engine);
   inputs[kRows] = rows = NDArray({ids.size(), spec.width}, Context::Cpu(), DType::kFloat32, engine);
   inputs[kLabels] = labels = HostVector(batch.labels, engine);
 }
@@ -60,7 +61,8 @@ Executor& ClickDevice::Bind(int64_t samples, int64_t capacity, bool trains) {
   for (const auto& [name, shape] : model_.InputShapes(samples, capacity)) {
     const DType dtype = name == kPlaces || name == kOffsets ? DType::kInt64 : DType::kFloat32;
     const NDArray& input = arrays.arguments[name] = NDArray(shape, options_.ctx, dtype, engine_);
-    if (trains && name == kRows) arrays.gradients[name] = NDArray(shape, options_.ctx, dtype, engine_);
+    if (trains && name == kRows)
+      arrays.gradients[name] = NDArray(shape, options_.ctx, dtype, engine_);
     input.SetZero();
     if (name != kPlaces) continue;
     std::vector<int64_t> places(capacity);
@@ -77,16 +79,19 @@ Executor& ClickDevice::Bind(int64_t samples, int64_t capacity, bool trains) {
 ClickDevice::Result ClickDevice::Run(const ClickFeed& feed, bool trains) {
   Result result{NDArray({feed.samples()}, Context::Cpu(), DType::kFloat32, engine_), feed.rows};
   if (feed.samples() == 0) {
-    for (const auto& [name, gradient] : trains ? weights_.gradients : ArrayMap()) gradient.SetZero();
+    for (const auto& [name, gradient] : trains ? weights_.gradients : ArrayMap())
+      gradient.SetZero();
     return result;
   }
   const int64_t count = feed.ids.size();
-  const auto rounded = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(count, kLeastCapacity)));
+  const auto rounded =
+      static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(count, kLeastCapacity)));
   Executor& executor = Bind(feed.samples(), spec_.has_fields ? count : rounded, trains);
   std::vector<ArrayCopy> copies;
   for (const auto& [name, values] : feed.inputs) {
     const NDArray& input = executor.arg_dict().at(name);
-    if (values.size() > 0) copies.push_back({values, input.Reshape({input.size()}).Slice(0, values.size())});
+    if (values.size() > 0)
+      copies.push_back({values, input.Reshape({input.size()}).Slice(0, values.size())});
   }
   QueueCopies(std::move(copies));
   executor.Forward(trains);

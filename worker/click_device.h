@@ -30,7 +30,8 @@ struct ClickFeed {
 class ClickDevice {
  public:
   // `model` must outlive it.
-  ClickDevice(const Model& model, const ClickSpec& spec, const BindOptions& options, Engine& engine);
+  ClickDevice(const Model& model, const ClickSpec& spec, const BindOptions& options,
+              Engine& engine);
 
   const BindArrays& weights() const { return weights_; }
 

@@ -18,7 +18,8 @@ constexpr int64_t kMaxEmbed = 4096;
 constexpr int64_t kMaxHidden = 65536;
 
 void CheckInputs(const TrainOptions& options) {
-  RequireUsage(options.dataset.empty() && !options.data_train.empty(), "--network ", options.network,
+  RequireUsage(options.dataset.empty() && !options.data_train.empty(), "--network ",
+               options.network,
                " trains on a LibSVM or Criteo file: give --data-train, and no --dataset");
   const auto refuse = [&options](std::string_view flag, bool given) {
     RequireUsage(!given, flag, " is not for --network ", options.network);
@@ -56,7 +57,8 @@ void CheckClickFlags(const TrainOptions& options) {
                                     {"--admit-after", flags.admit_after.has_value()},
                                     {"--table-memory", !flags.table_memory.empty()},
                                     {"--evict", flags.evict}}) {
-    RequireUsage(!given || TrainsOnClicks(options), flag, " is only for --network linear, fm or dlrm");
+    RequireUsage(!given || TrainsOnClicks(options), flag,
+                 " is only for --network linear, fm or dlrm");
   }
   if (!TrainsOnClicks(options)) return;
   CheckInputs(options);
@@ -85,7 +87,8 @@ Problem OpenClickProblem(const TrainOptions& options) {
   const std::optional<ClickSpec> spec = ClickSpecOf(symbol);
   if (!spec) Fail("the network has no table");
   if (!options.params.empty()) TableFile(TablePathOf(options.params)).RequireWidth(spec->width);
-  return {.model = MakeClickModel(std::move(symbol), *spec), .data = std::move(data), .clicks = spec};
+  return {
+      .model = MakeClickModel(std::move(symbol), *spec), .data = std::move(data), .clicks = spec};
 }
 
 TableInit ClickTableOf(const TrainOptions& options, int64_t width) {

@@ -77,12 +77,14 @@ Symbol FactorizationMachine(const ClickSizes& sizes, const ClickLayout& layout) 
   const Symbol rows = Rows({width, layout});
   const Symbol scales = Symbol::Variable(kScales);
   const Symbol sum = Pool("sum", rows, scales);
-  const Symbol squares = Pool("squares", Square("row_square", rows), Square("scale_square", scales));
+  const Symbol squares =
+      Pool("squares", Square("row_square", rows), Square("scale_square", scales));
   const Symbol twice = Symbol::Apply("elemwise_sub", "twice", {Square("sum_square", sum), squares});
   const Symbol pairs = Symbol::Apply("sum", "pairs", {Columns("factors", twice, 1, width)},
                                      {{"axis", "1"}, {"keepdims", "True"}});
   const Symbol half = Symbol::Apply("_mul_scalar", "half", {pairs}, {{"scalar", "0.5"}});
-  return Loss(WithBias(Symbol::Apply("elemwise_add", "both", {Columns("linear", sum, 0, 1), half})));
+  return Loss(
+      WithBias(Symbol::Apply("elemwise_add", "both", {Columns("linear", sum, 0, 1), half})));
 }
 
 // The numbers pass through layers of their own to one more vector. The top layers see that, and
@@ -94,7 +96,8 @@ Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
   Symbol vectors = Reshape("fields", Rows({width, layout, true}), {-1, layout.categories * width});
   Symbol bottom;
   if (layout.numbers > 0) {
-    bottom = Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbers), sizes.num_hidden), width);
+    bottom =
+        Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbers), sizes.num_hidden), width);
     vectors = Join("all_fields", {bottom, vectors});
   }
   const Symbol stack = Reshape("stack", vectors, {0, -1, width});
@@ -115,12 +118,17 @@ int64_t ReadTag(const Attributes& tags, const std::string& name, int64_t least) 
 
 }  // namespace
 
-const ClickNetwork* FindClickNetwork(const std::string& name) {
+const std::vector<ClickNetwork>& ListClickNetworks() {
   static const std::vector<ClickNetwork> networks = {
       {"linear", {}, 0.1, 0, Linear},
       {"fm", {.num_embed = 8}, 0.05, 0.01F, FactorizationMachine},
       {"dlrm", {.num_embed = 16, .num_hidden = 128}, 0.02, 0.05F, Dlrm},
   };
+  return networks;
+}
+
+const ClickNetwork* FindClickNetwork(const std::string& name) {
+  const std::vector<ClickNetwork>& networks = ListClickNetworks();
   const auto found = std::ranges::find(networks, name, &ClickNetwork::name);
   return found == networks.end() ? nullptr : &*found;
 }
@@ -129,9 +137,10 @@ std::optional<ClickSpec> ClickSpecOf(const Symbol& symbol) {
   const Attributes tags = symbol.ListVariableAttributes()[kRows];
   if (!tags.contains(kWidthTag)) return std::nullopt;
   const bool has_fields = ReadTag(tags, kFieldsTag, 0) > 0;
-  return ClickSpec{ReadTag(tags, kWidthTag, 1),
-                   {ReadTag(tags, kNumbersTag, 0), ReadTag(tags, kCategoriesTag, has_fields ? 1 : 0)},
-                   has_fields};
+  return ClickSpec{
+      ReadTag(tags, kWidthTag, 1),
+      {ReadTag(tags, kNumbersTag, 0), ReadTag(tags, kCategoriesTag, has_fields ? 1 : 0)},
+      has_fields};
 }
 
 Model MakeClickModel(Symbol symbol, const ClickSpec& spec) {

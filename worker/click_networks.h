@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "data/click_dataset.h"
 #include "worker/model.h"
@@ -41,6 +42,7 @@ struct ClickNetwork {
   Symbol (*build)(const ClickSizes& sizes, const ClickLayout& layout) = nullptr;
 };
 
+const std::vector<ClickNetwork>& ListClickNetworks();
 // Null for any other name.
 const ClickNetwork* FindClickNetwork(const std::string& name);
 

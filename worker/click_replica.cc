@@ -21,7 +21,8 @@ constexpr double kLeastProbability = 0x1p-24;
 // `auc` may be null.
 void QueueClickScoring(const NDArray& probabilities, const NDArray& labels, const NDArray& total,
                        std::shared_ptr<AucCounts> auc, const Var& auc_var) {
-  Task task{.reads = {probabilities.var(), total.var()}, .writes = {total.var()}, .lane = Lane::kInline};
+  Task task{
+      .reads = {probabilities.var(), total.var()}, .writes = {total.var()}, .lane = Lane::kInline};
   if (auc != nullptr) {
     task.reads.push_back(auc_var);
     task.writes.push_back(auc_var);

@@ -29,7 +29,8 @@ void CheckLabels(std::string_view data_flag, const std::string& data, std::strin
                " or --label-column, not both");
   RequireUsage(data.empty() || !labels.empty() || !flags.label_column.empty() || HasCsvName(data),
                data_flag, " needs the samples' classes: give their file as ", label_flag,
-               ", or their column as --label-column; for text, use --network lstm or gpt, and for LibSVM linear or fm");
+               ", or their column as --label-column; for text, use --network lstm or gpt, and for "
+               "LibSVM linear or fm");
 }
 
 }  // namespace

@@ -188,7 +188,8 @@ bool TrainsOnImages(const TrainOptions& options) {
 
 void CheckImageFlags(const TrainOptions& options) {
   const ImageFlags& flags = options.images;
-  const bool applies = TrainsOnImages(options) && !TrainsOnText(options);
+  const bool applies =
+      TrainsOnImages(options) && !TrainsOnText(options) && !TrainsOnClicks(options);
   const auto require_images = [applies](std::string_view flag, bool given) {
     RequireUsage(applies || !given, flag,
                  " is only for images: give --data-train a .rec, a .lst or a folder");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/text.h"
+#include "worker/click_networks.h"
 #include "worker/text_networks.h"
 #include "worker/usage_error.h"
 
@@ -160,6 +161,7 @@ const Network& FindNetwork(const std::string& name) {
     names.push_back(network.name);
   }
   for (const TextNetwork& network : ListTextNetworks()) names.push_back(network.name);
+  for (const ClickNetwork& network : ListClickNetworks()) names.push_back(network.name);
   throw UsageError(
       StrCat("--network: there is no network '", name, "'; ", SuggestName(name, names)));
 }

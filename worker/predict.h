@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <string>
 
+#include "worker/column_flags.h"
 #include "worker/devices.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
-#include "worker/column_flags.h"
 
 namespace shoal {
 

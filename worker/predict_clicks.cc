@@ -38,8 +38,9 @@ void PredictClicks(const PredictOptions& options, const Symbol& symbol, const Cl
     std::vector<int64_t> indices(std::min(options.batch_size, dataset.size() - first));
     std::iota(indices.begin(), indices.end(), first);
     const ClickFeed feed(dataset, indices, spec, *engine);
-    table.LookUp({reinterpret_cast<const uint64_t*>(feed.ids.bytes()), static_cast<size_t>(feed.ids.size())},
-                 feed.rows.data<float>());
+    table.LookUp(
+        {reinterpret_cast<const uint64_t*>(feed.ids.bytes()), static_cast<size_t>(feed.ids.size())},
+        feed.rows.data<float>());
     file.WriteElements(device.Run(feed, /*trains=*/false).probabilities);
   }
   file.Commit();

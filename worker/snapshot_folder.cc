@@ -96,7 +96,8 @@ bool SnapshotFolder::HasParts(SnapshotId id, int parts) const {
 }
 
 bool SnapshotFolder::WritePart(SnapshotId id, int part, const SnapshotEntries& entries,
-                               const Manifest& manifest, const std::function<void()>& commit_others) const {
+                               const Manifest& manifest,
+                               const std::function<void()>& commit_others) const {
   try {
     if (commit_others) commit_others();
     std::error_code error;

@@ -45,8 +45,8 @@ class SnapshotFolder {
   // Whoever finds all parts there commits the snapshot, removes all older ones but the newest, and
   // returns true. A failure removes the snapshot, whose room may be needed, and throws.
   // `commit_others` puts the files on disk that the part names.
-  bool WritePart(SnapshotId id, int part, const SnapshotEntries& entries,
-                 const Manifest& manifest, const std::function<void()>& commit_others = {}) const;
+  bool WritePart(SnapshotId id, int part, const SnapshotEntries& entries, const Manifest& manifest,
+                 const std::function<void()>& commit_others = {}) const;
 
   // Only while nobody is writing.
   void RemoveUncommitted() const;

@@ -207,11 +207,13 @@ void SnapshotKeeper::Take() {
       state.entries[NameCopy(name, party_.rank, device)] = CopyBytes(copies[device]);
     }
   }
-  const auto write = [folder = folder_, id, part = party_.rank](
-                         const StoreState& own, const WrittenRows& own_rows, const Manifest& manifest) {
+  const auto write = [folder = folder_, id, part = party_.rank](const StoreState& own,
+                                                                const WrittenRows& own_rows,
+                                                                const Manifest& manifest) {
     RequireFinite(own, id.step);
     try {
-      const bool committed = folder.WritePart(id, part, own.entries, manifest, [&] { own_rows.Commit(); });
+      const bool committed =
+          folder.WritePart(id, part, own.entries, manifest, [&] { own_rows.Commit(); });
       // A terminal has the progress bar instead.
       LOG_IF(INFO, committed && isatty(STDERR_FILENO) == 0)
           << "committed the snapshot of step " << id.step;

@@ -37,7 +37,8 @@ void ReadGroup2Ctx(const std::string& flag, PlaceWishes& wishes) {
 PlaceWishes WishesOfFlagsAlone(const SplitFlags& flags) {
   PlaceWishes wishes{.source = "--group2ctx", .replicas = flags.replicas};
   ReadGroup2Ctx(flags.group2ctx, wishes);
-  if (!flags.memory_limit.empty()) wishes.memory_limit_bytes = ParseSizeFlag("--memory-limit", flags.memory_limit);
+  if (!flags.memory_limit.empty())
+    wishes.memory_limit_bytes = ParseSizeFlag("--memory-limit", flags.memory_limit);
   return wishes;
 }
 

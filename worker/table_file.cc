@@ -41,7 +41,8 @@ TableFile::TableFile(const std::filesystem::path& path) : file_(path) {
   if (width_ < 1 || width_ > protocol::kMaxRowWidth) {
     reader.Reject("a row has ", width_, " floats; expected 1 to ", protocol::kMaxRowWidth);
   }
-  records_ = reader.Take(reader.remaining() - std::min(reader.remaining(), kFooterBytes), "the rows");
+  records_ =
+      reader.Take(reader.remaining() - std::min(reader.remaining(), kFooterBytes), "the rows");
   const int64_t room = std::ssize(records_) / record_bytes();
   for (int part = 0; part < protocol::kTableParts; ++part) {
     const auto count = reader.Read<uint64_t>("a count of rows");

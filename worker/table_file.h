@@ -40,7 +40,9 @@ class TableFile {
   void LookUp(std::span<const uint64_t> ids, float* rows) const;
 
  private:
-  int64_t record_bytes() const { return int64_t{sizeof(uint64_t)} + width_ * int64_t{sizeof(float)}; }
+  int64_t record_bytes() const {
+    return int64_t{sizeof(uint64_t)} + width_ * int64_t{sizeof(float)};
+  }
 
   MappedFile file_;
   int64_t width_ = 0;

@@ -30,14 +30,16 @@ std::string NameFile(int64_t table, int64_t server, int64_t number) {
   return fmt::format("rows-{}-{}-{}", table, server, number);
 }
 
-int64_t CountRecords(std::span<const std::byte> page, const protocol::TableSpec& spec, int64_t runs) {
+int64_t CountRecords(std::span<const std::byte> page, const protocol::TableSpec& spec,
+                     int64_t runs) {
   int64_t count = 0;
   for (; !page.empty(); ++count) {
     const protocol::Record record = protocol::TakeRecord(page, spec.width * runs);
     if (AreFinite(record.floats())) continue;
-    throw NotFinite(StrCat("row ", record.header.id, " of table '", spec.name,
-                           "' or its optimizer's state is not finite, so this step has no snapshot; "
-                           "lower the learning rate"));
+    throw NotFinite(
+        StrCat("row ", record.header.id, " of table '", spec.name,
+               "' or its optimizer's state is not finite, so this step has no snapshot; "
+               "lower the learning rate"));
   }
   return count;
 }
@@ -95,8 +97,8 @@ TableSnapshots::Chain TableSnapshots::Extend(Chain chain, const TableState& stat
   if (!is_short || !LinkEarlierFiles(chain, snapshot)) chain.files = chain.records = 0;
   protocol::ScanRequest scan{.least_stamp = chain.files > 0 ? chain.state.clock + 1 : 0,
                              .runs = state.runs};
-  auto file = std::make_unique<SnapshotFileWriter>(snapshot /
-                                                   NameFile(chain.table, chain.server, chain.files));
+  auto file = std::make_unique<SnapshotFileWriter>(
+      snapshot / NameFile(chain.table, chain.server, chain.files));
   for (scan.part = 0; scan.part < protocol::kTableParts; ++scan.part) {
     for (scan.first = 0;;) {
       const Payload page = tables_.Scan(chain.table, static_cast<int>(chain.server), scan);
@@ -146,7 +148,8 @@ void TableSnapshots::Replay(const Chain& chain, int64_t table, const fs::path& s
   Require(1 <= runs && runs <= protocol::kMaxRowRuns, "the snapshot's rows have ", runs, " runs");
   RowStore::Writer writer(tables_, table, runs);
   for (int64_t number = 0; number < chain.files; ++number) {
-    for (auto [name, page] : MapSnapshotFile(snapshot / NameFile(chain.table, chain.server, number))) {
+    for (auto [name, page] :
+         MapSnapshotFile(snapshot / NameFile(chain.table, chain.server, number))) {
       while (page.size() > 0) {
         const protocol::Record record =
             protocol::TakeRecord(page.bytes, tables_.specs()[table].width * runs);

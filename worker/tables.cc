@@ -77,16 +77,14 @@ StoreBase& BaseOf(KVStore& store) {
 }
 
 // Runs `action` on worker 0, while no worker pushes. If it throws, so do all the others.
-void RunOnFirst(KVStore& store, const std::string& what, const std::function<void()>& action) {
+void RunOnFirst(KVStore& store, const std::function<void()>& action) {
   store.Barrier();
-  std::exception_ptr error;
   try {
     if (store.rank() == 0) action();
   } catch (const std::exception& cause) {
-    error = std::current_exception();
-    if (store.num_workers() > 1) store.Abort(StrCat(what, ": ", cause.what()));
+    if (store.num_workers() > 1) store.Abort(cause.what());
+    throw;
   }
-  if (error) std::rethrow_exception(error);
   store.Barrier();
 }
 
@@ -95,7 +93,7 @@ void RunOnFirst(KVStore& store, const std::string& what, const std::function<voi
 void SaveTable(KVStore& store, const StoreKey& key, const std::filesystem::path& path) {
   StoreBase& base = BaseOf(store);
   const int64_t table = base.FindTable(key.name());
-  RunOnFirst(store, "SaveTable", [&] { WriteTable(*base.tables(), table, path); });
+  RunOnFirst(store, [&] { WriteTable(*base.tables(), table, path); });
 }
 
 void LoadTable(KVStore& store, const StoreKey& key, const std::filesystem::path& path) {
@@ -103,7 +101,7 @@ void LoadTable(KVStore& store, const StoreKey& key, const std::filesystem::path&
   const int64_t table = base.FindTable(key.name());
   RowStore& tables = *base.tables();
   if (store.rank() != 0) tables.Reset(table, {}, /*leads=*/false);
-  RunOnFirst(store, "LoadTable", [&] {
+  RunOnFirst(store, [&] {
     const TableFile file(path);
     file.RequireWidth(tables.specs()[table].width);
     tables.Reset(table, {}, /*leads=*/true);

@@ -40,7 +40,8 @@ void RequireHeadsToIgnorePadding(const Symbol& symbol) {
 }
 
 TextCut CutForSymbol(const TrainOptions& options, const Symbol& symbol) {
-  RequireUsage(!ClickSpecOf(symbol), options.symbol, " is a click model; to train it further, give its --network and --params");
+  RequireUsage(!ClickSpecOf(symbol), options.symbol,
+               " is a click model; to train it further, give its --network and --params");
   const std::optional<TextCut> saved = TextCutOf(symbol);
   RequireUsage(saved || options.text.seq_len, "--symbol with --data-train needs --label-train for ",
                "samples in a .npy file, or --seq-len for text");

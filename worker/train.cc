@@ -60,7 +60,9 @@ void TrainWhole(const TrainOptions& options, const Problem& problem) {
   Resumption resumption(options, problem, Party::Of(*store));
   const Team team{*store, resumption, 1, PlaceNear(Context::Cpu(), group.contexts.front())};
   group.rows = team.ShardingOf(*problem.data.train).WorkerPart(0).size();
-  const auto replica = problem.clicks ? MakeClickReplica(options, problem, *problem.clicks, group, *engine, *store) : MakeWholeReplica(problem.model, group, options.top_k, *engine);
+  const auto replica =
+      problem.clicks ? MakeClickReplica(options, problem, *problem.clicks, group, *engine, *store)
+                     : MakeWholeReplica(problem.model, group, options.top_k, *engine);
   Finish(options, Trainer(options, problem, *engine, team, *replica).Run(), group.contexts, *store);
 }
 

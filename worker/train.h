@@ -9,11 +9,11 @@
 #include <shoal/worker/snapshots.h>
 
 #include "worker/click_flags.h"
+#include "worker/column_flags.h"
 #include "worker/devices.h"
 #include "worker/fine_tuning.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
-#include "worker/column_flags.h"
 
 namespace shoal {
 

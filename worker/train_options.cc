@@ -22,7 +22,8 @@ constexpr int64_t kMaxUnits = int64_t{1} << 20;
 void CheckModel(const TrainOptions& options) {
   RequireUsage(options.network.empty() != options.symbol.empty(),
                "give one of --network and --symbol, such as --network lenet");
-  if (!options.network.empty() && !TrainsOnText(options) && !TrainsOnClicks(options)) FindNetwork(options.network);
+  if (!options.network.empty() && !TrainsOnText(options) && !TrainsOnClicks(options))
+    FindNetwork(options.network);
   if (options.num_classes) RequireInRange("--num-classes", *options.num_classes, 1, kMaxClasses);
   if (options.params_format.empty()) return;
   RequireOneOf("--params-format", options.params_format, {"params", "safetensors"});
@@ -78,8 +79,10 @@ void CheckTextSizes(const TrainOptions& options) {
   constexpr std::string_view kBoth = "--network lstm or gpt";
   check("--num-layers", flags.num_layers, kMaxLayers, network != nullptr, kBoth);
   if (!TrainsOnClicks(options)) {
-  check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr, "--network lstm, gpt or dlrm");
-  check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0, "--network lstm, fm or dlrm");
+    check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr,
+          "--network lstm, gpt or dlrm");
+    check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0,
+          "--network lstm, fm or dlrm");
   }
   check("--num-heads", flags.num_heads, kMaxUnits, usual.num_heads > 0, "--network gpt");
   check("--seq-len", flags.seq_len, kMaxSeqLen, TrainsOnText(options), "text");

@@ -128,7 +128,8 @@ Trainer::Trainer(const TrainOptions& options, const Problem& problem, Engine& en
   if (validation != nullptr) {
     validation_loader_.emplace(validation, team.ShardingOf(*validation), engine, team.host);
   }
-  if (!options.params.empty() && team.resumption.first_step() == 0) replica.LoadTables(options.params);
+  if (!options.params.empty() && team.resumption.first_step() == 0)
+    replica.LoadTables(options.params);
   if (team.resumption.keeper() != nullptr) StartSnapshots();
 }
 
@@ -207,7 +208,8 @@ Report Trainer::Run() {
     progress.EraseBar();
     report.corrupt_images = CountCorruptImages(options_.images, problem_.data, store_);
     LOG_IF(INFO, leads) << Summarize(report, num_epochs);
-    if (!options_.model_prefix.empty()) SaveCheckpoint(options_, report.epochs, problem_, replica_, leads);
+    if (!options_.model_prefix.empty())
+      SaveCheckpoint(options_, report.epochs, problem_, replica_, leads);
   }
   if (SnapshotKeeper* keeper = team_.resumption.keeper()) keeper->Close();
   report.samples_per_second = throughput_.samples_per_second();

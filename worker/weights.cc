@@ -215,8 +215,8 @@ Vocabulary LoadVocabulary(const std::filesystem::path& path) {
           "', so its weights were not trained on text");
   try {
     const StoredArray& array = stored.at(kVocabularyName);
-    Require(array.dtype == DType::kInt32 && array.storage == StorageType::kDense, "it holds ", array.dtype,
-            "; expected dense int32");
+    Require(array.dtype == DType::kInt32 && array.storage == StorageType::kDense, "it holds ",
+            array.dtype, "; expected dense int32");
     std::vector<int32_t> code_points(array.elements.size() / sizeof(int32_t));
     std::ranges::copy(array.elements, std::as_writable_bytes(std::span(code_points)).begin());
     return Vocabulary::FromCodePoints(code_points);

@@ -35,6 +35,11 @@ def write_files(library):
     np.savetxt("x.csv", random.standard_normal((ROWS, 6)), "%.4f", ",")
     np.savetxt("y.csv", classes, "%d", ",")
     np.savetxt("ids.csv", random.integers(0, 2**31, (ROWS, 2)), "%d", ",")
+    for name, columns in ("x.svm", 9), ("y.svm", 3):
+        with open(name, "w") as file:
+            for row in range(ROWS):
+                ids = np.flatnonzero(random.random(columns) < 0.5 + (np.arange(columns) == 1))
+                print(classes[row, 0], *(f"{i}:{random.normal():.3f}" for i in ids), file=file)
     with open("a.rec", "wb") as file:
         for row in range(ROWS):
             payload = struct.pack("<IfQQ2f", 2, 0, row, 0, *classes[row]) + png(pixels[row])
@@ -53,12 +58,22 @@ def create(c, name, given):
     raise AssertionError(f"there is no {name}")
 
 
+def dense(c, array):
+    if c.number("MXNDArrayGetStorageType", array) == 0:
+        return c.read(array)
+    starts, columns = (c.read(c.new("MXNDArrayGetAuxNDArray", array, i)) for i in (0, 1))
+    matrix = np.zeros(c.shape(array), "float32")
+    rows = np.repeat(np.arange(len(matrix)), np.diff(starts))
+    matrix[rows, columns] = c.read(c.new("MXNDArrayGetDataNDArray", array))
+    return matrix
+
+
 def epoch(c, iterator):
     """Each batch's samples, labels and padding."""
     batches = []
     while c.number("MXDataIterNext", iterator):
         arrays = [c.new(f"MXDataIterGet{part}", iterator) for part in ("Data", "Label")]
-        batches.append([*c.read(arrays), c.number("MXDataIterGetPadNum", iterator)])
+        batches.append([*(dense(c, one) for one in arrays), c.number("MXDataIterGetPadNum", iterator)])
     c.MXDataIterBeforeFirst(iterator)
     return batches
 
@@ -66,7 +81,10 @@ def epoch(c, iterator):
 MNIST = {"image": "images", "label": "labels", "batch_size": 4, "silent": 1}
 CSV = {"data_csv": "x.csv", "data_shape": "(2,3)", "batch_size": 5}
 IMAGES = {"path_imgrec": "a.rec", "data_shape": "(3,6,4)", "label_width": 2, "batch_size": 5}
+SVM = {"data_libsvm": "x.svm", "data_shape": "(9,)", "batch_size": 5}
 CASES = [
+    ("LibSVMIter", SVM),
+    ("LibSVMIter", {**SVM, "label_libsvm": "y.svm", "label_shape": "(3,)"}),
     ("MNISTIter", {**MNIST, "shuffle": 0}),
     ("MNISTIter", {**MNIST, "shuffle": 0, "flat": 1, "num_parts": 2, "part_index": 1}),
     ("CSVIter", CSV),
@@ -136,6 +154,12 @@ def main():
     expect_shuffles_and_shards(shoal)
     expect_refusal(shoal, "CSVIter", {**CSV, "data_shape": "(7,)"}, "has 6 values in a row")
     expect_refusal(shoal, "CSVIter", {**CSV, "dtype": "int32"}, "line 1")
+    Path("one.svm").write_text("1 qid:2 2:5 1:4 # note\r\n\r\n-1 2:6 \r\n")
+    from_one = {"data_libsvm": "one.svm", "data_shape": "(2,)", "batch_size": 2}
+    expect_refusal(shoal, "LibSVMIter", from_one, "line 1: it has the id 2")
+    for mode in 1, -1:
+        [batch] = epoch(shoal, create(shoal, "LibSVMIter", {**from_one, "indexing_mode": mode}))
+        assert (batch[0].tolist(), batch[1].tolist()) == ([[4, 5], [0, 6]], [1, -1])
     expect_refusal(shoal, "MNISTIter", {**MNIST, "part_index": 1}, "part_index is 1")
     Path("b.rec").write_bytes(Path("a.rec").read_bytes().replace(b"IDAT", b"IDAt", 1))
     expect_refusal(shoal, "ImageRecordIter", {**IMAGES, "path_imgrec": "b.rec"}, "record 0")

@@ -143,14 +143,21 @@ std::string Csr(int64_t offset = 2, int64_t column = 1) {
          Bytes(0L, 0L, offset, 2L, 0L, column);
 }
 
-TEST_F(Params, SparseArraysBecomeDense) {
+TEST_F(Params, SparseArraysStaySparse) {
   for (const std::string& array : {RowSparse(), Csr()}) {
     EXPECT_THAT(LoadOne(array).at(0).array.ToVector(), ElementsAre(0, 0, 1.5, -2, 0, 0));
-    ExpectDamageIsSurvived(Bytes(0x112L, 0L, 1L) + array + Bytes(0L),
+    const std::string whole = Bytes(0x112L, 0L, 1L) + array + Bytes(0L);
+    SaveParams(folder_ / "again", LoadOne(array));
+    EXPECT_EQ(folder_.Read("again"), whole);
+    ExpectDamageIsSurvived(whole, [](const std::string& path) { LoadParams(path); });
+    ExpectDamageIsSurvived(whole,
                            [](const std::string& path) { ListStoredArrays(MappedFile(path)); });
   }
   EXPECT_THAT([&] { LoadOne(RowSparse(3)); }, FailsWith("byte 108", "index 3"));
-  EXPECT_THAT([&] { LoadOne(RowSparse(1, 1L << 40)); }, FailsWith("byte ", "limit of 16"));
+  EXPECT_EQ(LoadOne(RowSparse(1, 1L << 40)).at(0).array.shape(), Shape({1L << 40, 2}));
+  const MappedFile huge(
+      folder_.Write("huge", Bytes(0x112L, 0L, 1L) + RowSparse(1, 1L << 40) + Bytes(0L)));
+  EXPECT_THAT([&] { ListStoredArrays(huge); }, FailsWith("byte ", "limit of 16"));
   EXPECT_THAT([&] { LoadOne(Csr(3)); }, FailsWith("byte 116", "index 3"));
   EXPECT_THAT([&] { LoadOne(Csr(2, 2)); }, FailsWith("byte 148", "index 2"));
 }

@@ -11,11 +11,12 @@ file(GLOB operators ${root}/ops/*.cc)
 list(FILTER operators EXCLUDE REGEX "_cpu\\.cc$|onednn")
 file(GLOB parts ${root}/server/*.cc)
 foreach(part data/atomic_file data/convert data/csv data/csv_cells data/csv_layout data/idx
-             data/click_lines data/image_list data/line_file data/mapped_file data/npy_file data/npy_header data/params
+             data/click_dataset data/click_lines
+             data/image_list data/line_file data/mapped_file data/npy_file data/npy_header data/params
              data/params_mxnet data/recordio data/safetensors data/table
              graph/graph graph/infer graph/node graph/symbol graph/symbol_json
              kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay kvstore/row_desk
-             ops/no_cuda/kernels ops/optimizer_cpu ops/sum_cpu)
+             ops/no_cuda/kernels ops/optimizer_cpu ops/sum_cpu worker/table_file)
   list(APPEND parts ${root}/${part}.cc)
 endforeach()
 add_library(shoal_fuzzed STATIC no_kernels.cc ${operators} ${parts})

@@ -12,10 +12,12 @@
 #include <shoal/engine/error.h>
 #include <shoal/graph/symbol.h>
 
+#include "data/click_dataset.h"
 #include "data/image_list.h"
 #include "data/params_file.h"
 #include "data/recordio.h"
 #include "data/table.h"
+#include "worker/table_file.h"
 
 namespace shoal {
 namespace {
@@ -25,7 +27,17 @@ using namespace std::string_literals;
 // Larger arrays are no fault, if they are sparse or gzipped, but would slow the search.
 constexpr int64_t kMaxReadValues = 1 << 16;
 
-enum Parser : char { kTable, kWeights, kSymbol, kRecords, kRecordIndex, kImageList, kParsers };
+enum Parser : char {
+  kTable,
+  kWeights,
+  kSymbol,
+  kRecords,
+  kRecordIndex,
+  kImageList,
+  kClicks,
+  kRowFile,
+  kParsers
+};
 
 std::filesystem::path AsFile(std::string_view bytes) {
   static const int descriptor = memfd_create("input", 0);
@@ -71,6 +83,19 @@ void ReadRecords(std::string_view bytes) {
   }
 }
 
+void ReadClicks(std::string_view bytes) {
+  const bool has_columns = bytes.find('\t') != bytes.npos;
+  const ClickDataset clicks(AsFile(bytes),
+                            {.numbers = has_columns ? std::optional(1) : std::nullopt});
+  CHECK(clicks.size() > 0);
+}
+
+void ReadRowFile(std::string_view bytes) {
+  const TableFile table(AsFile(bytes));
+  std::vector<float> row(protocol::kMaxRowWidth);
+  for (int64_t i = 0; i < table.size(); ++i) table.LookUp(std::vector{table.id(i)}, row.data());
+}
+
 void Fuzz(std::string_view input) {
   if (input.empty()) return;
   const std::string_view bytes = input.substr(1);
@@ -82,6 +107,8 @@ void Fuzz(std::string_view input) {
       case kSymbol: ReadSymbol(bytes); break;
       case kRecords: ReadRecords(bytes); break;
       case kRecordIndex: ParseRecordIndex(bytes, "input"); break;
+      case kClicks: ReadClicks(bytes); break;
+      case kRowFile: ReadRowFile(bytes); break;
       default: ImageList::Parse(bytes, "input"); break;
     }
     // clang-format on
@@ -130,6 +157,10 @@ std::vector<std::pair<Parser, std::string>> Seeds() {
       {kSymbol, Network("param")},
       {kRecords, Bytes(record, 36, 2, 0.0F, 7L, 0L) + values + "jpeg"},
       {kRecords, Bytes(record, 1U << 29U | 24U, 0, 1.0F, 7L, 0L, record, 3U << 29U | 4U) + "jpeg"},
+      {kClicks, "Title\r\n+1 qid:3 1:0.5 18446744073709551615:1 # note\r\n\r\n-1 2:1e3 \n"},
+      {kClicks, "label\tI1\tC1\n1\t-3\t\"a b\"\n0\t\t\n"},
+      {kRowFile,
+       "\1shoaltb" + Bytes(2L, 7L) + values + Bytes(1L) + std::string(size_t{63} * 8, '\0')},
       {kRecordIndex, "0\t0\r\n1\t44\n"},
       {kImageList, "0\t1.000000\t2\ta/b c.jpg\r\n1\t0\t3\td.png\n"},
   };

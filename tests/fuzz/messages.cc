@@ -12,6 +12,7 @@
 
 #include "kvstore/client_core.h"
 #include "net/codec.h"
+#include "net/rows.h"
 #include "scheduler/scheduler_core.h"
 #include "server/server_core.h"
 
@@ -56,6 +57,15 @@ Call OptimizerCall(int64_t sequence, const std::string& name) {
   return {.sequence = sequence, .kind = CallKind::kSetOptimizer, .optimizer = name};
 }
 
+Call TablesCall(int64_t sequence) {
+  return {
+      .sequence = sequence,
+      .kind = CallKind::kInitTables,
+      .tables = {
+          {.name = "rows", .width = 2, .init_scale = 1, .admit_after = 2},
+          {.name = "async rows", .width = 2, .budget_bytes = 200, .evict = true, .staleness = 1}}};
+}
+
 JobConfig Config(Role role) { return {.role = role, .num_workers = 2, .task_id = 0}; }
 
 // Two workers on one host and a server, which hold Keys(). Worker 0 awaits a round of each.
@@ -69,6 +79,7 @@ class Job {
     server_.OnMessage({}, kSchedulerPeer, Welcome{.servers = {{}}});
     server_.OnMessage({}, kSchedulerPeer, InitDecision());
     server_.OnMessage({}, kSchedulerPeer, Decision{.call = OptimizerCall(1, "adam")});
+    server_.OnMessage({}, kSchedulerPeer, Decision{.call = TablesCall(2)});
     worker_.OnMessage({}, kSchedulerPeer, Welcome{.servers = {{}}, .neighbours = {{0}, {1}}});
     worker_.StartCall(InitDecision().call);
     worker_.OnMessage({}, kSchedulerPeer, InitDecision());
@@ -96,7 +107,10 @@ class Job {
       core.OnMessage(now_, ends[route].second, std::move(message));
       core.OnTimer(now_);
     } catch (const Error& error) {
-      CHECK(ends[route].second.link == Link::kControl) << "a batch ended the job: " << error.what();
+      // A table can refuse what is well formed, as when it is full.
+      const bool names_table = std::string_view(error.what()).find("table '") != std::string::npos;
+      CHECK(ends[route].second.link == Link::kControl || names_table)
+          << "a batch ended the job: " << error.what();
       core.OnError(now_, error.what());
     }
     for (const Mail& mail : core.TakeEffects().sends) Encode({}, mail.message);
@@ -159,13 +173,14 @@ std::vector<std::pair<Route, Message>> Seeds(int rank) {
       {kToScheduler, Join{.num_workers = 2, .num_servers = 1}},
       {kToScheduler, InitDecision().call},
       {kToScheduler, OptimizerCall(0, "sgd")},
+      {kToScheduler, TablesCall(0)},
       {kToScheduler, Call{.numbers = {1, 2}}},
       {kToScheduler, Call{.kind = CallKind::kPlace, .numbers = {1, 2, 1, 0, 1, 9, 0, 0, 1, 0, 1,
                                                                 0, 1, 0, 1, 1, 1, 1, 1, 1, 0}}},
       {kToScheduler, Applied{}},
       {kToScheduler, Report{.cause = "cause", .stalled = true}},
       {kToScheduler, Bye{}},
-      {kServerControl, Decision{.call = OptimizerCall(2, "lamb")}},
+      {kServerControl, Decision{.call = OptimizerCall(3, "lamb")}},
       {kServerControl, Waiting{.sequence = 1, .rank = rank}},
       {kServerControl, Heartbeat{1}},
       {kWorkerControl, InitDecision()},
@@ -173,6 +188,19 @@ std::vector<std::pair<Route, Message>> Seeds(int rank) {
       {kWorkerControl, Refusal{"reason"}},
       {kWorkerControl, Stop{"cause"}},
       {kToServer, MemoryOffer{1, 2, 3}}};
+  for (const int64_t table : {0, 1}) {
+    Batch batch{.rank = rank};
+    for (const auto& [op, payload] :
+         {std::pair(Op::kAddRows, Zeros(16)),
+          {Op::kPushRows, PayloadWith(std::array<int64_t, 4>{1, 2, 0, 0})},
+          {Op::kPullRows, Zeros(16)},
+          {Op::kWriteRows, PayloadWith(std::array<int64_t, 4>{1, 5, 1, 0})},
+          {Op::kScanTable, PayloadWith(ScanRequest{.part = 1})},
+          {Op::kResetTable, PayloadWith(TableState())}}) {
+      batch.items.push_back({op, table, std::ssize(batch.items), 0, payload});
+    }
+    seeds.emplace_back(kToServer, batch);
+  }
   int64_t chunk = 0;
   for (const KeySpec& key : Keys()) {
     const auto batch = [&](Op op, int64_t bytes) {

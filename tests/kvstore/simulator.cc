@@ -150,6 +150,12 @@ void Simulator::Collect(size_t process) {
     if (!bytes.empty()) worker.results[*worker.call_step].assign(bytes.begin(), bytes.end());
     worker.call_step.reset();
   }
+  for (const auto& [step, replies] : ClientOf(process).TakeFinishedRows()) {
+    for (const Payload& reply : replies) {
+      std::ranges::copy(reply.bytes, std::back_inserter(worker.results[step]));
+    }
+    worker.call_step.reset();
+  }
   for (const Delivery& delivery : ClientOf(process).TakeDeliveries()) {
     std::deque<size_t>& steps = worker.steps_by_key.at(delivery.key);
     if (delivery.value.size() > 0) {
@@ -180,6 +186,9 @@ void Simulator::Advance(size_t process) {
     } else if (const auto* together = std::get_if<Together>(&step)) {
       for (size_t i = 1; i <= together->count; ++i)
         worker.groups[worker.next_step + i] = worker.next_step;
+    } else if (const auto* rows = std::get_if<RowRequests>(&step)) {
+      worker.call_step = worker.next_step;
+      ClientOf(process).StartRows(now_, static_cast<int64_t>(worker.next_step), *rows);
     } else if (worker.steps_by_key.empty()) {
       worker.call_step = worker.next_step;
       ClientOf(process).StartCall(std::get<Call>(step));

@@ -21,8 +21,10 @@ using Bytes = std::vector<std::byte>;
 struct Together {
   size_t count;
 };
+// It starts when the last such step has ended. Its result is all the replies.
+using RowRequests = std::vector<RowRequest>;
 // What one worker does. Between two calls, the requests of different keys start in any order.
-using Script = std::vector<std::variant<Call, Request, Together>>;
+using Script = std::vector<std::variant<Call, Request, Together, RowRequests>>;
 
 inline Payload Floats(int64_t count) { return Payload::CopyOf(Bytes(count * sizeof(float))); }
 inline Call InitOf(std::vector<KeySpec> keys) {
@@ -67,7 +69,7 @@ class Simulator {
   struct Worker {
     Script script;
     size_t next_step = 0;
-    std::optional<size_t> call_step;
+    std::optional<size_t> call_step;                     // Or that of requests about rows.
     std::map<int64_t, std::deque<size_t>> steps_by_key;  // The first of each is under way.
     // By the step of a request, that of its Together; and by that, how many requests are ready.
     std::map<size_t, size_t> groups;

@@ -21,7 +21,7 @@ TYPES = {
     "int (non-negative)": "uint32_t",
     "long (non-negative)": "uint64_t",
 }
-ONLY_IN_SHOAL = {"CausalAttention"}
+ONLY_IN_SHOAL = {"CausalAttention", "EmbeddingBag"}
 
 
 def capitalized(word):

@@ -34,9 +34,9 @@ double LargestGap(Values first, Values second) {
 
 TEST_F(OperatorParity, OutputsAndGradientsMatchOnRandomShapesAndSettings) {
   // Some have suites of their own here, or are compared by distribution. MXNet lacks
-  // CausalAttention, and has _set_value only for arrays.
-  std::set<std::string> covered = {"RNN",      "LayerNorm",       "dot",       "batch_dot",
-                                   "_shuffle", "CausalAttention", "_set_value"};
+  // CausalAttention and EmbeddingBag, and has _set_value only for arrays.
+  std::set<std::string> covered = {"RNN",      "LayerNorm",       "dot",          "batch_dot",
+                                   "_shuffle", "CausalAttention", "EmbeddingBag", "_set_value"};
   RunScript("operators.py", {"exact", Seed(), "5"});
   for (MxnetCase& c : ReadCases()) {
     ExpectSameAsMxnet(c);

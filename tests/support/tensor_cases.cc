@@ -3,6 +3,8 @@
 #include <iterator>
 #include <sstream>
 
+#include <shoal/engine/error.h>
+
 namespace shoal::test {
 namespace {
 
@@ -121,6 +123,10 @@ void AddViewsAndReductions(Cases& cases) {
 void AddIndexing(Cases& cases) {
   cases.push_back(Case("take axis=1 mode=wrap", {{2, 3, 35}, {2, 3}}, {kAsItIs, kIndices}));
   cases.push_back(Case("Embedding input_dim=3 output_dim=5", {{2, 3}}, {kIndices}));
+  for (const char* settings : {"", " mode=mean use_scales=1"}) {
+    cases.push_back(
+        Case(StrCat("EmbeddingBag", settings), {{5}, {9}, {4, 35}}, {kIndices, {4, 1, true}}));
+  }
   cases.push_back(Case("pick axis=1", {{2, 5, 3}, {2, 3}}, {kAsItIs, kIndices}));
   cases.push_back(Case("batch_take", {{3, 5}, {3}}, {kAsItIs, kIndices}));
   cases.push_back(Case("gather_nd", {{4, 5, 2}, {2, 5}}, {kAsItIs, kIndices}));

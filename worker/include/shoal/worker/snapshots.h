@@ -28,8 +28,9 @@ using WorkerArrays = std::map<std::string, std::vector<NDArray>>;
 // calls, from the thread that uses the store, which must outlive this object.
 class Snapshots {
  public:
-  // Call it after every Init, InitTables and SetOptimizer, and before the first push. It blocks, and restores the
-  // store and `arrays` from the newest snapshot, if there is one. Pull the weights after it.
+  // Call it after every Init, InitTables and SetOptimizer, and before the first push. It blocks,
+  // and restores the store and `arrays` from the newest snapshot, if there is one. Pull the weights
+  // after it.
   Snapshots(KVStore& store, WorkerArrays arrays, const SnapshotOptions& options);
   Snapshots(const Snapshots&) = delete;
   Snapshots& operator=(const Snapshots&) = delete;
