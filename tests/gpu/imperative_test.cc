@@ -4,6 +4,7 @@
 #include "support/direct_calls.h"
 #include "support/gpu.h"
 #include "support/random_graph.h"
+#include "support/sparse_calls.h"
 
 namespace shoal::test {
 namespace {
@@ -24,6 +25,10 @@ TEST_F(GpuDirectCalls, AutogradGivesTheExecutorsResults) {
     direct.ForwardBackward();
     direct.ExpectResultsOf(oracle, 1e-3);
   }
+}
+
+TEST_F(GpuDirectCalls, SparseCallsMatchDenseOnes) {
+  for (uint32_t seed = 0; seed < 6; ++seed) ExpectSparseCallsMatchDenseOnes(seed, kGpu);
 }
 
 TEST_F(GpuDirectCalls, EachRandomCallDrawsWhatTheCpuDoes) {

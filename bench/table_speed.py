@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Measures tables of 16 floats under AdaGrad, in jobs on loopback.
+
+zipf: rows/s with 2 workers and 2 servers, beside MXNet's row_sparse keys.
+size: memory, step time and traffic of a huge table on 4 servers, beside one a tenth as large.
+"""
+
+import argparse
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from figures import spread
+
+BENCH = Path(__file__).resolve().parent
+BIN = BENCH.parent / "build/bin"
+SERVE = [str(BIN / "shoal"), "serve"]
+ROW_BYTES = 2 * 16 * 4  # The value, and AdaGrad's state.
+ZIPF_ROWS = 10_000_000
+STEPS = 100  # That table_rounds makes for each line.
+
+
+class Job:
+    """Its processes run until the workers' stdin is closed."""
+
+    def __init__(self, worker: list[str], server: list[str], shape: tuple[int, int], **given: str):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        shared = {
+            "DMLC_NUM_WORKER": str(shape[0]),
+            "DMLC_NUM_SERVER": str(shape[1]),
+            "DMLC_PS_ROOT_URI": "127.0.0.1",
+            "DMLC_PS_ROOT_PORT": str(port),
+            "DMLC_INTERFACE": "lo",
+            "OMP_NUM_THREADS": "1",
+            "GLOG_minloglevel": "1",
+        }
+
+        def start(role: str, rank: int, command: list[str]) -> subprocess.Popen[str]:
+            own = {"DMLC_ROLE": role, "DMLC_TASK_ID": str(rank)}
+            pipe = subprocess.PIPE
+            env = os.environ | shared | own | given
+            return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True)
+
+        self.scheduler = start("scheduler", 0, server)
+        self.servers = [start("server", rank, server) for rank in range(shape[1])]
+        self.workers = [start("worker", rank, worker) for rank in range(shape[0])]
+
+    def read(self) -> float:
+        assert self.workers[0].stdout
+        return float(self.workers[0].stdout.readline() or sys.exit("the job has failed"))
+
+    def time_step(self, ids: int) -> float:
+        print(ids, file=self.workers[0].stdin, flush=True)
+        return self.read()
+
+    def peak_server_bytes(self) -> int:
+        texts = [Path(f"/proc/{server.pid}/status").read_text() for server in self.servers]
+        return sum(1024 * int(text.split("VmHWM:")[1].split()[0]) for text in texts)
+
+    def finish(self) -> None:
+        for process in [*self.workers, *self.servers, self.scheduler]:
+            process.communicate(timeout=600)
+            if process.returncode != 0:
+                sys.exit("the job has failed")
+
+
+def time_job(worker: list[str], server: list[str]) -> float:
+    job = Job(worker, server, (2, 2))
+    seconds = job.read()
+    job.finish()
+    return seconds
+
+
+def compare_on_zipf(mxnet_python: str, turns: int) -> None:
+    print("| Draws in a batch | Rows | Rows/s | MXNet's | Ratio |\n|---|---|---|---|---|")
+    for draws in 4096, 65536:
+        with tempfile.TemporaryDirectory() as folder:
+            ids = f"{folder}/ids.npy"
+            peer = [mxnet_python, str(BENCH / "peer_table.py"), ids, str(ZIPF_ROWS)]
+            rows = float(subprocess.check_output([*peer, "2", str(draws)]))
+            own = [str(BIN / "table_rounds"), ids]
+            times = [(time_job(own, SERVE), time_job(peer, peer)) for _ in range(turns)]
+        ours, theirs = (2 * rows / statistics.median(side) for side in zip(*times, strict=True))
+        ratio = spread([other / one for one, other in times])
+        print(f"| {draws:,} | {rows:,.0f} | {ours:,.0f} | {theirs:,.0f} | {ratio} |", flush=True)
+
+
+def loopback_bytes() -> int:
+    return int(Path("/proc/net/dev").read_text().split("lo:")[1].split()[0])
+
+
+def compare_sizes(rows: int, turns: int) -> None:
+    jobs = {}
+    for count in rows // 10, rows:
+        # Without shared memory, loopback carries every byte.
+        command = [str(BIN / "table_rounds"), str(count)]
+        jobs[count] = Job(command, SERVE, (1, 4), SHOAL_SHARED_MEMORY="0")
+        assert jobs[count].read() == count
+    times = [[job.time_step(65536) for job in jobs.values()] for _ in range(turns)]
+    print("| Rows | Servers' peak, GB | Over rows and state | ms for 65,536 ids | Bytes for each id |")
+    print("|---|---|---|---|---|")
+    for (count, job), own in zip(jobs.items(), zip(*times, strict=True), strict=True):
+        traffic = []
+        for ids in 6554, 65536:
+            before = loopback_bytes()
+            job.time_step(ids)
+            traffic.append(f"{(loopback_bytes() - before) / STEPS / ids:.0f} of {ids:,}")
+        peak = job.peak_server_bytes()
+        memory = f"{peak / 1e9:.2f} | {peak / count / ROW_BYTES:.2f}"
+        print(f"| {count:,} | {memory} | {1000 * statistics.median(own):.1f} | {', '.join(traffic)} |")
+        job.finish()
+    print(f"\nA step takes {spread([large / small for small, large in times])} times as long.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=["zipf", "size"])
+    parser.add_argument("--mxnet-python", default="python3", help="has mxnet 1.9.1")
+    parser.add_argument("--rows", type=int, default=100_000_000, help="of the huge table")
+    parser.add_argument("--turns", type=int, default=5)
+    options = parser.parse_args()
+    if options.case == "zipf":
+        compare_on_zipf(options.mxnet_python, options.turns)
+    else:
+        compare_sizes(options.rows, options.turns)
+
+
+if __name__ == "__main__":
+    main()
