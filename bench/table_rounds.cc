@@ -52,7 +52,8 @@ double TimeSteps(KVStore& store, const std::vector<std::vector<int64_t>>& batche
     pulled.WaitToRead();
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  Require(std::ranges::max(pulled.Slice(0, ids[0].size()).ToVector()) < 0, "a row has had no update");
+  Require(std::ranges::max(pulled.Slice(0, ids[0].size()).ToVector()) < 0,
+          "a row has had no update");
   return time.count() / static_cast<double>(ids.size() - kUntimedSteps);
 }
 

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include <shoal/engine/error.h>
 
@@ -82,15 +83,15 @@ std::optional<float> ParseLibSvmLine(std::string_view line, SparseSamples& sampl
   if (IsQuery(word)) word = TakeWord(line);
   for (; !word.empty(); word = TakeWord(line)) {
     const size_t colon = word.find(':');
-    const auto id = ParseNumber<uint64_t>(word.substr(0, colon));
-    const auto value = colon == word.npos ? std::nullopt : ParseValue(word.substr(colon + 1));
-    if (!id || !value) {
+    const std::optional<uint64_t> id = ParseNumber<uint64_t>(word.substr(0, colon));
+    const float value = ParseValue(colon == word.npos ? "" : word.substr(colon + 1)).value_or(NAN);
+    if (!id || std::isnan(value)) {
       Fail("it has ", TextRows::Show(word),
            "; expected ID:VALUE, with a whole id from 0 to 2^64 - 1 ",
            "and a finite value, such as 12:0.5");
     }
     samples.ids.push_back(*id);
-    samples.values.push_back(*value);
+    samples.values.push_back(value);
   }
   samples.offsets.push_back(std::ssize(samples.ids));
   return label;

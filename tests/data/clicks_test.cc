@@ -67,14 +67,16 @@ TEST_F(Clicks, ColumnsAsPeopleSaveThem) {
 
 TEST_F(Clicks, ABadLineIsNamed) {
   const std::string start = "# note\r\n1 1:1\r\n\r\n";
-  for (const char* word : {"3", "3:", "-3:1", "3.5:1", "3:nan", "3:1e39", "18446744073709551616:1"}) {
+  for (const char* word :
+       {"3", "3:", "-3:1", "3.5:1", "3:nan", "3:1e39", "18446744073709551616:1"}) {
     EXPECT_THAT(Reading(start + "0 " + word), FailsWith("clicks\", line 4", word));
   }
   EXPECT_THAT(Reading(start + "2 1:1"), FailsWith("line 4", "label is 2"));
   EXPECT_THAT(Reading(start + "1:1"), FailsWith("line 4", "no label"));
   EXPECT_THAT(Reading("yes 1:1\n0 1:1"), FailsWith("line 1", "yes"));
   EXPECT_THAT(Reading("1\t2\ta\n"), FailsWith("line 1", "3 columns", "--num-dense"));
-  EXPECT_THAT(Reading("1\t2\ta\n0\t2\n", {.numbers = 1}), FailsWith("line 2", "2 columns; expected 3"));
+  EXPECT_THAT(Reading("1\t2\ta\n0\t2\n", {.numbers = 1}),
+              FailsWith("line 2", "2 columns; expected 3"));
   EXPECT_THAT(Reading("1\t2\ta\n", {.numbers = 2}), FailsWith("line 1", "column 3"));
   EXPECT_THAT(Reading("1 1:1\n", {.layout = ClickLayout{13, 26}}), FailsWith("26 categories"));
   EXPECT_THAT(Reading("# nothing\n"), FailsWith("no samples"));

@@ -44,17 +44,21 @@ TEST_F(GpuTraining, OneWorkerMatchesTheCpuOnAnyGpus) {
 TEST_F(GpuTraining, ClickModelsMatchTheCpu) {
   WriteClickColumns("clicks.tsv", 37, 1);
   for (const char* network : {"fm", "dlrm --num-hidden 8"}) {
-    const std::string train = StrCat("train --data-train clicks.tsv --num-dense 2 --num-epochs 1 --optimizer sgd ",
-                                     "--model-prefix m --network ", network);
+    const std::string train =
+        StrCat("train --data-train clicks.tsv --num-dense 2 --num-epochs 1 --optimizer sgd ",
+               "--model-prefix m --network ", network);
     const auto predict = [](const std::string& flags) {
-      Succeed(Shoal("predict --symbol m-symbol.json --params m-0001.params --data clicks.tsv --output out " + flags));
+      Succeed(Shoal(
+          "predict --symbol m-symbol.json --params m-0001.params --data clicks.tsv --output out " +
+          flags));
       return LoadNpy("out/click_output.npy").ToVector();
     };
     Succeed(Shoal(train + " --batch-size 16"));
     const auto like_the_cpu = testing::Pointwise(testing::FloatNear(1e-4), predict(""));
     Succeed(Shoal(train + " --batch-size 16 --gpus 0,0"));
     EXPECT_THAT(predict("--gpus 0"), like_the_cpu) << network;
-    Succeed(Shoal("launch -n 2 -s 2 --") + AsIfOnItsOwnHost() + Shoal(train + " --batch-size 8 --gpus 0 --kv-store nccl"));
+    Succeed(Shoal("launch -n 2 -s 2 --") + AsIfOnItsOwnHost() +
+            Shoal(train + " --batch-size 8 --gpus 0 --kv-store nccl"));
     EXPECT_THAT(predict(""), like_the_cpu) << network;
   }
 }

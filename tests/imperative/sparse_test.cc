@@ -23,8 +23,9 @@ TEST(SparseCalls, BagsAreSummedOrAveragedWithTheirScales) {
                                        Array({1, 2, 3, 4, 5, 6}, {3, 2}), Array({2, 1, -1, 7})};
   EXPECT_THAT(Invoke("EmbeddingBag", inputs, {{"use_scales", "1"}}).ToVector(),
               ElementsAre(7, 10, 0, 0, -5, -6));
-  EXPECT_THAT(Invoke("EmbeddingBag", {inputs[0], inputs[1], inputs[2]}, {{"mode", "mean"}}).ToVector(),
-              ElementsAre(3, 4, 0, 0, 2.5, 3));
+  EXPECT_THAT(
+      Invoke("EmbeddingBag", {inputs[0], inputs[1], inputs[2]}, {{"mode", "mean"}}).ToVector(),
+      ElementsAre(3, 4, 0, 0, 2.5, 3));
 }
 
 TEST(SparseCalls, LargeIdsStayExactOrAreRefused) {
@@ -39,7 +40,9 @@ TEST(SparseCalls, LargeIdsStayExactOrAreRefused) {
   EXPECT_THAT(rows.ToVector(), ElementsAre(2, 0, 2));
   EXPECT_THAT(PartsOf(gradient)->indices, ElementsAre(3, far));
   EXPECT_THAT(PartsOf(gradient)->values.ToVector(), ElementsAre(1, 2));
-  EXPECT_THAT(([&] { Invoke("Embedding", {Array({0x1p24F}), weight}, settings); }),
+  EXPECT_THAT(([&] {
+                Invoke("Embedding", {Array({0x1p24F}), weight}, settings);
+              }),
               FailsWith("float32", "int64"));
 }
 

@@ -6,9 +6,9 @@
 #include "arrays.h"
 #include "forked_job.h"
 #include "kvstore/row_exchange.h"
-#include "random_jobs.h"
 #include "net/rows.h"
 #include "ops/optimizer.h"
+#include "random_jobs.h"
 #include "simulator.h"
 #include "support/expect.h"
 
@@ -33,7 +33,8 @@ struct Gradients {
   Gradients(uint64_t seed, int step, int rank) {
     std::mt19937_64 random(seed * 10'000 + step * 10UL + rank);
     ids.resize(random() % 5 == 0 ? 0 : random() % 40);
-    for (int64_t& id : ids) id = static_cast<int64_t>(random() % 2 << 63U | 1UL << 60U | random() % 16);
+    for (int64_t& id : ids)
+      id = static_cast<int64_t>(random() % 2 << 63U | 1UL << 60U | random() % 16);
     rows.resize(ids.size() * kWidth);
     for (float& value : rows) value = std::uniform_real_distribution<float>(-1, 1)(random);
   }
@@ -68,7 +69,8 @@ class PlainTable {
   Floats Read(const Ids& ids) const {
     Floats values(ids.size() * kWidth);
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (rows_.contains(ids[i])) std::copy_n(rows_.at(ids[i]).begin(), kWidth, &values[i * kWidth]);
+      if (rows_.contains(ids[i]))
+        std::copy_n(rows_.at(ids[i]).begin(), kWidth, &values[i * kWidth]);
     }
     return values;
   }
@@ -101,7 +103,8 @@ KeyRows RowsOf(Engine& engine, const Ids& ids, Floats rows = {}) {
   return {"t", Vector(engine, ids), Vector(engine, rows)};
 }
 
-Floats Pull(KVStore& store, Engine& engine, const Ids& ids, UnseenRows unseen = UnseenRows::kInitial) {
+Floats Pull(KVStore& store, Engine& engine, const Ids& ids,
+            UnseenRows unseen = UnseenRows::kInitial) {
   const KeyRows pull = RowsOf(engine, ids);
   store.PullRows({pull}, unseen);
   return pull.rows.ToVector();
@@ -225,8 +228,11 @@ TEST(Tables, RowSparseKeysWorkAsInMxnet) {
     store.SetOptimizer({"sgd", {{"lr", "1"}, {"wd", "1"}}});
     store.Push({{"w", {rows_of({far}, {1, 2})}}});
     EXPECT_THAT(pull(), ElementsAre(0, 0, 2 * workers, workers, -workers, -2 * workers));
-    EXPECT_THAT(([&] { store.Pull({{.key = "w", .outputs = {output}}}); }), FailsWith("RowSparsePull"));
-    EXPECT_THAT(([&] { store.RowSparsePull({{"w", Vector(engine, Floats{0x1p24F}), output}}); }),
+    EXPECT_THAT(([&] { store.Pull({{.key = "w", .outputs = {output}}}); }),
+                FailsWith("RowSparsePull"));
+    EXPECT_THAT(([&] {
+                  store.RowSparsePull({{"w", Vector(engine, Floats{0x1p24F}), output}});
+                }),
                 FailsWith("float32", "int64"));
   };
   ForkedJob job(2, 2);
@@ -300,9 +306,7 @@ TEST_F(LocalTable, AFullTableNamesItselfAndItsSize) {
 TEST_F(LocalTable, WrongCallsChangeNothing) {
   Start({});
   const KeyRows good = RowsOf(*engine_, {1});
-  const auto push = [&](const KeyRows& bad) {
-    return [&, bad] { store_->PushRows({good, bad}); };
-  };
+  const auto push = [&](const KeyRows& bad) { return [&, bad] { store_->PushRows({good, bad}); }; };
   EXPECT_THAT(push({"t", Vector(*engine_, Floats{1}), good.rows}), FailsWith("float32", "int64"));
   EXPECT_THAT(push({"t", Vector(*engine_, Ids{1, 2}), good.rows}), FailsWith("(2,3)"));
   EXPECT_THAT(push({"tt", good.ids, good.rows}), FailsWith("did you mean 't'"));
@@ -326,7 +330,9 @@ TEST(Simulation, TablesGiveThePlainBitsOverAnyNetwork) {
     std::vector<Simulator::Results> expected(job.num_workers);
     for (Script& script : scripts) {
       script = {Call{.kind = CallKind::kInitTables, .tables = {spec}},
-                Call{.kind = CallKind::kSetOptimizer, .optimizer = optimizer.name, .settings = optimizer.settings}};
+                Call{.kind = CallKind::kSetOptimizer,
+                     .optimizer = optimizer.name,
+                     .settings = optimizer.settings}};
     }
     PlainTable plain(optimizer, 2);
     RowExchange exchange(0, spec, job.num_servers, tuning);

@@ -80,13 +80,15 @@ void TrainDense(const ClickDataset& data, const NDArray& table, const NDArray& b
     {
       const autograd::Scope recording = autograd::Record();
       const auto columns = [](const NDArray& of, int64_t begin, int64_t end) {
-        return Invoke("slice_axis", {of}, {{"axis", "1"}, {"begin", StrCat(begin)}, {"end", StrCat(end)}});
+        return Invoke("slice_axis", {of},
+                      {{"axis", "1"}, {"begin", StrCat(begin)}, {"end", StrCat(end)}});
       };
       const NDArray sums = Invoke("dot", {x, weights[0]});
       NDArray logit = Invoke("broadcast_add", {columns(sums, 0, 1), weights[1]});
       if (width > 1) {
         const NDArray pairs = sums * sums - Invoke("dot", {x * x, weights[0] * weights[0]});
-        logit = logit + Invoke("sum", {columns(pairs, 1, width)}, {{"axis", "1"}, {"keepdims", "1"}}) * 0.5;
+        logit = logit +
+                Invoke("sum", {columns(pairs, 1, width)}, {{"axis", "1"}, {"keepdims", "1"}}) * 0.5;
       }
       const NDArray y = HostVector(labels, table.engine()).Reshape(logit.shape());
       autograd::Backward({Invoke("LogisticRegressionOutput", {logit, y})});
@@ -99,8 +101,9 @@ void TrainDense(const ClickDataset& data, const NDArray& table, const NDArray& b
 
 void ExpectDenseEquivalence(const std::string& path) {
   for (const auto& [network, width] : {std::pair("linear", 1), {"fm", 9}}) {
-    const std::string train = StrCat("train --network ", network, " --batch-size 128 --optimizer sgd --mom 0 ",
-                                     "--num-epochs 1 --data-train ", path);
+    const std::string train =
+        StrCat("train --network ", network, " --batch-size 128 --optimizer sgd --mom 0 ",
+               "--num-epochs 1 --data-train ", path);
     Succeed(Job(2, 2, train + " --lr 0 --model-prefix start"));
     Succeed(Job(2, 2, train + " --lr 0.2 --model-prefix end"));
     const NDArray table =
@@ -124,8 +127,9 @@ TEST_F(ClickJobs, A9aMatchesDenseAndReachesItsAuc) {
   if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is missing";
   ExpectDenseEquivalence(path);
   for (const char* network : {"linear", "fm"}) {
-    Succeed(Job(2, 2, StrCat("train --report report.json --network ", network, " --data-train ", path,
-                             " --data-val ", path, ".t")));
+    Succeed(Job(2, 2,
+                StrCat("train --report report.json --network ", network, " --data-train ", path,
+                       " --data-val ", path, ".t")));
     EXPECT_GE(Report()["val_auc"], 0.90) << network;
     EXPECT_EQ(Report()["val_samples"], 16281);
   }
@@ -134,13 +138,19 @@ TEST_F(ClickJobs, A9aMatchesDenseAndReachesItsAuc) {
 TEST_F(ClickJobs, PredictionAgreesWithValidationAndAddsNoRow) {
   const ClickDataset validation("val.tsv", {.numbers = 2});
   const Floats labels = validation.ReadBatch(AllBelow(500)).labels;
-  const std::vector<uint64_t> ids = ClickDataset("train.tsv", {.numbers = 2}).ReadBatch(AllBelow(1985)).samples.ids;
+  const std::vector<uint64_t> ids =
+      ClickDataset("train.tsv", {.numbers = 2}).ReadBatch(AllBelow(1985)).samples.ids;
   for (const auto& [network, numbers] : {std::pair("dlrm", 2), {"fm --lr 0.2", 0}}) {
-    Succeed(Job(2, 2, StrCat(kColumns, "--data-val val.tsv --report report.json --model-prefix m --network ", network)));
-    Succeed(Shoal("predict --symbol m-symbol.json --params m-0003.params --data val.tsv --output out"));
+    Succeed(
+        Job(2, 2,
+            StrCat(kColumns, "--data-val val.tsv --report report.json --model-prefix m --network ",
+                   network)));
+    Succeed(
+        Shoal("predict --symbol m-symbol.json --params m-0003.params --data val.tsv --output out"));
     const Floats scores = LoadNpy("out/click_output.npy").ToVector();
     double loss = 0;
-    for (size_t i = 0; i < labels.size(); ++i) loss -= std::log(labels[i] == 1 ? scores.at(i) : 1 - scores.at(i));
+    for (size_t i = 0; i < labels.size(); ++i)
+      loss -= std::log(labels[i] == 1 ? scores.at(i) : 1 - scores.at(i));
     EXPECT_NEAR(Report()["val_loss"], loss / 500, 1e-5) << network;
     EXPECT_NEAR(Report()["val_auc"], ExactAuc(scores, labels), 1e-4) << network;
     EXPECT_GT(Report()["val_auc"], 0.9) << network;
@@ -150,11 +160,13 @@ TEST_F(ClickJobs, PredictionAgreesWithValidationAndAddsNoRow) {
 }
 
 TEST_F(ClickJobs, NeitherServersNorTheAllreduceChangeTheBits) {
-  const std::string train = StrCat(kColumns, "--network dlrm --admit-after 2 --num-epochs 1 --model-prefix ");
+  const std::string train =
+      StrCat(kColumns, "--network dlrm --admit-after 2 --num-epochs 1 --model-prefix ");
   Succeed(Job(2, 1, train + "one"));
   Succeed(Job(2, 3, train + "three"));
   std::vector<std::string> others = {"three"};
-  if (HasMpirun()) Succeed(Mpirun(2) + Shoal(train + others.emplace_back("mpi") + " --kv-store mpi"));
+  if (HasMpirun())
+    Succeed(Mpirun(2) + Shoal(train + others.emplace_back("mpi") + " --kv-store mpi"));
   for (const std::string& other : others) {
     EXPECT_TRUE(ReadFile("one-0001.table") == ReadFile(other + "-0001.table")) << other;
     EXPECT_TRUE(FinalWeights("one") == FinalWeights(other)) << other;
@@ -163,15 +175,17 @@ TEST_F(ClickJobs, NeitherServersNorTheAllreduceChangeTheBits) {
 
 TEST_F(ClickJobs, AsynchronousJobsLearn) {
   for (const char* mode : {"--kv-store dist_async", "--staleness 1 --cpus 2"}) {
-    Succeed(Job(2, 2, StrCat(kColumns, "--network fm --lr 0.2 --data-val val.tsv --report report.json ",
-                             "--snapshot-steps 50 --snapshot-dir kept", mode[2], " ", mode)));
+    Succeed(Job(2, 2,
+                StrCat(kColumns, "--network fm --lr 0.2 --data-val val.tsv --report report.json ",
+                       "--snapshot-steps 50 --snapshot-dir kept", mode[2], " ", mode)));
     EXPECT_GT(Report()["val_auc"], 0.9) << mode;
   }
 }
 
 TEST_F(ClickJobs, KillsChangeNoBit) {
-  const std::string train = StrCat(kColumns, "--network dlrm --num-hidden 8 --optimizer adam --num-epochs 9 ",
-                                   "--admit-after 2 --table-memory 32K --evict --model-prefix ");
+  const std::string train =
+      StrCat(kColumns, "--network dlrm --num-hidden 8 --optimizer adam --num-epochs 9 ",
+             "--admit-after 2 --table-memory 32K --evict --model-prefix ");
   Succeed(Job(2, 3, train + "calm"));
   Process job(Shoal("launch -n 2 -s 3 --max-restarts 3 --") +
               Shoal(train + "hit --snapshot-dir kept --snapshot-steps 10"));
@@ -197,7 +211,9 @@ TEST_F(ClickJobs, SnapshotsHoldChangesAndLoadOnOtherServers) {
   std::filesystem::copy("kept", "damaged", std::filesystem::copy_options::recursive);
   std::ofstream(ListSnapshots("damaged").back() + "/rows-0-1-1", std::ios::app) << 'x';
   for (const auto& [folder, servers, step] : {std::tuple("kept", 3, 62), {"damaged", 1, 60}}) {
-    EXPECT_THAT(Succeed(Job(2, servers, StrCat(train, "--max-steps 120 --model-prefix ", folder, " --snapshot-dir ", folder))),
+    EXPECT_THAT(Succeed(Job(2, servers,
+                            StrCat(train, "--max-steps 120 --model-prefix ", folder,
+                                   " --snapshot-dir ", folder))),
                 HasSubstr(StrCat("resumed from the snapshot of step ", step)));
     EXPECT_TRUE(ReadFile("calm-0002.table") == ReadFile(StrCat(folder, "-0002.table"))) << folder;
   }
@@ -216,7 +232,8 @@ TEST_F(ClickJobs, ASavedModelTrainsOn) {
 
 TEST_F(ClickJobs, BadInputStopsTheJobWithItsCause) {
   const std::string train = StrCat(kColumns, "--network fm ");
-  ExpectFailure(RunToEnd(Job(2, 2, train + "--table-memory 8K")), 1, {"table 'embed' has", "8.0 KiB"});
+  ExpectFailure(RunToEnd(Job(2, 2, train + "--table-memory 8K")), 1,
+                {"table 'embed' has", "8.0 KiB"});
   ExpectFailure(RunToEnd(Shoal(train + "--evict")), 2, {"--evict needs --table-memory"});
   ExpectFailure(RunToEnd(Shoal(train + "--optimizer lamb")), 2, {"lamb", "norms"});
   WriteClickColumns("train.tsv", 11'000, 1);

@@ -19,7 +19,8 @@ TEST_F(SparseParity, FilesPassBothWaysAndRowsAreUpdatedAlike) {
   full.CopyFrom(std::vector<float>(shape.size(), 0.25F));
   const NDArray weight = CastStorage(full, StorageType::kRowSparse);
   const NDArray ids = HostVector<int64_t>({19, 0, 3, 4, 3, 7, 8, 11, 12, 15}, Engine::Default());
-  std::vector<NamedArray> given = {{"weight", weight}, {"ids", ids}, {"data", draw(StorageType::kCsr)}};
+  std::vector<NamedArray> given = {
+      {"weight", weight}, {"ids", ids}, {"data", draw(StorageType::kCsr)}};
   for (int step = 0; step < 4; ++step) {
     given.push_back({StrCat("gradient", step), draw(StorageType::kRowSparse)});
   }
@@ -35,11 +36,14 @@ TEST_F(SparseParity, FilesPassBothWaysAndRowsAreUpdatedAlike) {
     OptimizerSpec optimizer{name, {{"lr", "0.1"}}};
     if (name == "sgd") optimizer.settings.insert({{"momentum", "0.9"}, {"wd", "0.1"}});
     store->SetOptimizer(optimizer);
-    for (const NamedArray& gradient : std::span(given).subspan(3)) store->Push({{"w", {gradient.array}}});
+    for (const NamedArray& gradient : std::span(given).subspan(3))
+      store->Push({{"w", {gradient.array}}});
     const NDArray pulled = SparseZeros(StorageType::kRowSparse, shape);
     store->RowSparsePull({{"w", ids, pulled}});
     EXPECT_EQ(PartsOf(pulled)->indices, PartsOf(expected)->indices) << name;
-    EXPECT_THAT(pulled.ToVector(), testing::Pointwise(testing::FloatNear(1e-5), expected.ToVector())) << name;
+    EXPECT_THAT(pulled.ToVector(),
+                testing::Pointwise(testing::FloatNear(1e-5), expected.ToVector()))
+        << name;
   }
 }
 

@@ -59,7 +59,8 @@ inline void ExpectSparseCallsMatchDenseOnes(uint32_t seed, Context ctx) {
     return sum;
   };
   const OpRequest request = seed % 2 == 0 ? OpRequest::kWrite : OpRequest::kAdd;
-  const NDArray weight = seed % 3 == 0 ? dense.Detach() : CastStorage(dense, StorageType::kRowSparse);
+  const NDArray weight =
+      seed % 3 == 0 ? dense.Detach() : CastStorage(dense, StorageType::kRowSparse);
   const NDArray gradient = SparseZeros(StorageType::kRowSparse, dense.shape(), ctx);
   autograd::MarkVariable(weight, gradient, request);
   const NDArray expected = autograd::AttachGradient(dense, request);
