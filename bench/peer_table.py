@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 WIDTH = 16
-STEPS = 60
+STEPS = 110
 UNTIMED_STEPS = 10
 ZIPF_EXPONENT = 1.05
 
@@ -33,7 +33,7 @@ def run(path: str, rows: int) -> None:
 
     store = mxnet.kv.create("dist_sync")
     shape = (rows, WIDTH)
-    store.init(0, mxnet.nd.zeros(shape).tostype("row_sparse"))
+    store.init(0, mxnet.nd.full(shape, 0.001).tostype("row_sparse"))
     store.set_optimizer(mxnet.optimizer.AdaGrad(learning_rate=0.01))
     ids = [mxnet.nd.array(one[one >= 0], dtype="int64") for one in np.load(path)[store.rank]]
     gradients = [

@@ -1,9 +1,9 @@
 // One worker of table_speed.py, with a table of 16 floats under AdaGrad. A step pushes one batch's
 // gradients and pulls the next batch's rows.
 //
-//   table_rounds IDS.npy   steps through this worker's batches, and prints the seconds of a step
-//   table_rounds ROWS      touches so many rows; then, for each batch size on stdin, does the same
-//                          for batches drawn evenly from them
+// It first touches so many rows, and then prints the seconds of a step:
+//   table_rounds ROWS IDS.npy   for this worker's batches in the file
+//   table_rounds ROWS           for each batch size on stdin, with ids that are drawn evenly
 
 #include <algorithm>
 #include <chrono>
@@ -52,7 +52,8 @@ double TimeSteps(KVStore& store, const std::vector<std::vector<int64_t>>& batche
     pulled.WaitToRead();
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  Require(std::ranges::max(pulled.Slice(0, ids[0].size()).ToVector()) < 0,
+  // Filling has lowered each by the rate.
+  Require(std::ranges::max(pulled.Slice(0, ids[0].size()).ToVector()) < -0.012F,
           "a row has had no update");
   return time.count() / static_cast<double>(ids.size() - kUntimedSteps);
 }
@@ -68,14 +69,17 @@ void RunGivenBatches(KVStore& store, const std::string& path) {
   std::cout << TimeSteps(store, batches) << '\n';
 }
 
-void RunOnFullTable(KVStore& store, int64_t rows) {
+void Fill(KVStore& store, int64_t rows) {
   for (int64_t first = 0; first < rows; first += kFillIds) {
-    std::vector<int64_t> ids(std::min(kFillIds, rows - first));
+    std::vector<int64_t> ids(store.rank() == 0 ? std::min(kFillIds, rows - first) : 0);
     std::iota(ids.begin(), ids.end(), first);
     const KeyRows push = RowsFor(ids);
     store.PushRows({push});
     push.rows.WaitToWrite();
   }
+}
+
+void RunEvenBatches(KVStore& store, int64_t rows) {
   std::cout << store.CountRows("table") << '\n' << std::flush;
   std::mt19937_64 random(1);
   for (size_t size = 0; std::cin >> size;) {
@@ -92,16 +96,13 @@ void RunOnFullTable(KVStore& store, int64_t rows) {
 
 int main(int argc, char** argv) try {
   shoal::InitLogging("");
-  shoal::Require(argc == 2, "usage: table_rounds IDS.npy|ROWS");
-  const std::string argument = argv[1];
+  shoal::Require(argc == 2 || argc == 3, "usage: table_rounds ROWS [IDS.npy]");
+  const int64_t rows = std::stoll(argv[1]);
   const std::unique_ptr<shoal::KVStore> store = shoal::KVStore::Create("dist_sync");
   store->InitTables({{.key = "table", .width = shoal::kWidth, .init_scale = 0.001F}});
   store->SetOptimizer({"adagrad", {{"lr", "0.01"}}});
-  if (argument.ends_with(".npy")) {
-    shoal::RunGivenBatches(*store, argument);
-  } else {
-    shoal::RunOnFullTable(*store, std::stoll(argument));
-  }
+  shoal::Fill(*store, rows);
+  argc == 3 ? shoal::RunGivenBatches(*store, argv[2]) : shoal::RunEvenBatches(*store, rows);
   store->Close();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

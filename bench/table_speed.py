@@ -6,6 +6,7 @@ size: memory, step time and traffic of a huge table on 4 servers, beside one a t
 """
 
 import argparse
+import atexit
 import os
 import socket
 import statistics
@@ -30,6 +31,7 @@ class Job:
     def __init__(self, worker: list[str], server: list[str], shape: tuple[int, int], **given: str):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
+        cores = sorted(os.sched_getaffinity(0))
         shared = {
             "DMLC_NUM_WORKER": str(shape[0]),
             "DMLC_NUM_SERVER": str(shape[1]),
@@ -44,7 +46,11 @@ class Job:
             own = {"DMLC_ROLE": role, "DMLC_TASK_ID": str(rank)}
             pipe = subprocess.PIPE
             env = os.environ | shared | own | given
-            return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True)
+            # Left to itself, the kernel often wakes two servers on one core.
+            pinned = ["taskset", "-c", str(cores[rank % len(cores)]), *command]
+            process = subprocess.Popen(pinned, env=env, stdin=pipe, stdout=pipe, text=True)
+            atexit.register(process.kill)
+            return process
 
         self.scheduler = start("scheduler", 0, server)
         self.servers = [start("server", rank, server) for rank in range(shape[1])]
@@ -78,12 +84,12 @@ def time_job(worker: list[str], server: list[str]) -> float:
 
 def compare_on_zipf(mxnet_python: str, turns: int) -> None:
     print("| Draws in a batch | Rows | Rows/s | MXNet's | Ratio |\n|---|---|---|---|---|")
-    for draws in 4096, 65536:
+    for draws in 4096, 16384, 65536:
         with tempfile.TemporaryDirectory() as folder:
             ids = f"{folder}/ids.npy"
             peer = [mxnet_python, str(BENCH / "peer_table.py"), ids, str(ZIPF_ROWS)]
             rows = float(subprocess.check_output([*peer, "2", str(draws)]))
-            own = [str(BIN / "table_rounds"), ids]
+            own = [str(BIN / "table_rounds"), str(ZIPF_ROWS), ids]
             times = [(time_job(own, SERVE), time_job(peer, peer)) for _ in range(turns)]
         ours, theirs = (2 * rows / statistics.median(side) for side in zip(*times, strict=True))
         ratio = spread([other / one for one, other in times])

@@ -30,8 +30,8 @@ class RowExchange {
   void Deliver(std::span<const HostRows> targets, std::span<const protocol::Payload> replies);
 
  private:
-  // Sorts the distinct ids' numbers into shares_.
-  void Route();
+  // Sorts the numbers of distinct ids into shares_.
+  void Route(std::span<const uint64_t> ids);
 
   int64_t table_;
   std::string name_;

@@ -1,3 +1,3 @@
 shoal_room(server USES net ops LIBRARIES absl::flat_hash_map)
-# Its sums need the vectoriser.
-set_source_files_properties(row_sums.cc PROPERTIES COMPILE_OPTIONS -O3)
+# These run for every id of every step. They need the vectoriser, and Abseil without its assertions.
+set_source_files_properties(row_sums.cc row_table.cc PROPERTIES COMPILE_OPTIONS "-O3;-DNDEBUG")

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <limits>
 #include <utility>
 
@@ -58,7 +59,7 @@ RowTable::RowTable(TableSpec spec, std::shared_ptr<const Optimizer> optimizer)
     : spec_(std::move(spec)),
       seed_(XXH3_64bits_withSeed(spec_.name.data(), spec_.name.size(), spec_.seed)),
       index_(std::make_unique<Index>()),
-      values_(spec_.width) {
+      rows_(spec_.width) {
   UseOptimizer(std::move(optimizer), /*afresh=*/true);
 }
 
@@ -70,8 +71,7 @@ void RowTable::UseOptimizer(std::shared_ptr<const Optimizer> optimizer, bool afr
   if (!afresh && state_.runs == 1 + optimizer_->num_states()) return;
   state_.steps = 0;
   state_.runs = 1 + optimizer_->num_states();
-  states_ = RowSlabs(spec_.width * optimizer_->num_states());
-  states_.Reserve(num_slots_);
+  rows_.Reshape(row_floats(), /*kept=*/spec_.width, num_slots_);
 }
 
 const RowTable::Entry* RowTable::Find(uint64_t id) const {
@@ -80,8 +80,10 @@ const RowTable::Entry* RowTable::Find(uint64_t id) const {
   return found == map.end() ? nullptr : &found->second;
 }
 
-void RowTable::Prefetch(std::span<const uint64_t> ids) const {
+// GCC drops a call to a function that only prefetches, so this one has a fence and makes no calls.
+[[gnu::flatten]] void RowTable::Prefetch(std::span<const uint64_t> ids) const {
   for (const uint64_t id : ids) index_->Of(id).prefetch(id);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
 RowTable::Entry& RowTable::FindOrAdd(uint64_t id) {
@@ -95,13 +97,12 @@ void RowTable::Admit(Entry& entry) {
   if (free_slots_.empty()) {
     Require(num_slots_ < Entry::kMaxSlots, "table '", spec_.name, "' has ", num_slots_,
             " rows on one server, which is the limit; add servers");
-    values_.Reserve(num_slots_ + 1);
-    states_.Reserve(num_slots_ + 1);
+    rows_.Reserve(num_slots_ + 1);
     entry.place = static_cast<int32_t>(num_slots_++);
   } else {
     entry.place = static_cast<int32_t>(free_slots_.back());
     free_slots_.pop_back();
-    std::fill_n(states_[entry.slot()], spec_.width * (state_.runs - 1), 0.0F);
+    std::fill_n(rows_[entry.slot()], row_floats(), 0.0F);
   }
   --state_.candidates;
   ++state_.rows;
@@ -126,12 +127,12 @@ void RowTable::Read(std::span<const uint64_t> ids, bool peeks, float* values) co
     std::array<Entry, kBlockIds> entries;
     for (size_t i = 0; i < block.size(); ++i) {
       if (const Entry* entry = Find(block[i])) entries[i] = *entry;
-      if (entries[i].is_row()) values_.Prefetch(entries[i].slot());
+      if (entries[i].is_row()) rows_.Prefetch(entries[i].slot(), width);
     }
     for (size_t i = 0; i < block.size(); ++i) {
       float* value = values + (first + i) * width;
       if (entries[i].is_row()) {
-        std::copy_n(values_[entries[i].slot()], width, value);
+        std::copy_n(rows_[entries[i].slot()], width, value);
       } else if (!peeks && entries[i].sightings() + 1 >= spec_.admit_after) {
         WriteInitialValue(block[i], value);
       } else {
@@ -169,15 +170,14 @@ void RowTable::UpdateBlock(std::span<const uint64_t> ids, const float* gradients
       entry.SetSightings(entry.sightings() + 1);
       if (entry.sightings() < spec_.admit_after) continue;
       Admit(entry);
-      WriteInitialValue(ids[i], values_[entry.slot()]);
+      WriteInitialValue(ids[i], rows_[entry.slot()]);
     }
-    values_.Prefetch(entry.slot());
-    states_.Prefetch(entry.slot());
+    rows_.Prefetch(entry.slot(), row_floats());
     std::copy_n(gradients + i * width, width, gradients_.data() + count * width);
     slots[count++] = entry.slot();
   }
   if (optimizer_) return RunOptimizer(std::span(slots).first(count), gradients_.data());
-  for (size_t i = 0; i < count; ++i) std::copy_n(&gradients_[i * width], width, values_[slots[i]]);
+  for (size_t i = 0; i < count; ++i) std::copy_n(&gradients_[i * width], width, rows_[slots[i]]);
 }
 
 void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradients) {
@@ -189,7 +189,7 @@ void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradie
     float* gathered = gathered_.data();
     for (int64_t run = 0; run < state_.runs; ++run) {
       for (const uint32_t slot : slots) {
-        visit(run == 0 ? values_[slot] : states_[slot] + (run - 1) * width, gathered);
+        visit(rows_[slot] + run * width, gathered);
         gathered += width;
       }
     }
@@ -214,7 +214,6 @@ void RowTable::Reset(const TableState& state) {
 void RowTable::Write(std::span<const std::byte> records, int64_t runs) {
   Require(runs <= state_.runs, "the rows for table '", spec_.name, "' have ", runs - 1,
           " optimizer states, but its optimizer has ", state_.runs - 1);
-  const size_t value_bytes = spec_.width * sizeof(float);
   while (!records.empty()) {
     const Record record = TakeRecord(records, spec_.width * runs);
     const auto [id, stamp, sightings] = record.header;
@@ -227,9 +226,7 @@ void RowTable::Write(std::span<const std::byte> records, int64_t runs) {
       continue;
     }
     if (!entry.is_row()) Admit(entry);
-    std::memcpy(values_[entry.slot()], record.floats().data(), value_bytes);
-    std::ranges::copy(record.floats().subspan(value_bytes),
-                      reinterpret_cast<std::byte*>(states_[entry.slot()]));
+    std::memcpy(rows_[entry.slot()], record.floats().data(), record.floats().size());
   }
   KeepToBudget();
 }
@@ -249,11 +246,8 @@ void RowTable::AppendRecord(uint64_t id, int64_t runs, std::vector<std::byte>& r
   const auto sightings = static_cast<uint32_t>(entry->is_row() ? 0 : entry->sightings());
   AppendBytes(records, RecordHeader{id, entry->stamp, sightings});
   if (!entry->is_row()) return;
-  for (const std::span<const float> floats :
-       {std::span<const float>(values_[entry->slot()], spec_.width),
-        std::span<const float>(states_[entry->slot()], spec_.width * (runs - 1))}) {
-    records.insert(records.end(), std::as_bytes(floats).begin(), std::as_bytes(floats).end());
-  }
+  const auto floats = std::as_bytes(std::span(rows_[entry->slot()], spec_.width * runs));
+  records.insert(records.end(), floats.begin(), floats.end());
 }
 
 int64_t RowTable::used_bytes() const {

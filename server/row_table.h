@@ -53,7 +53,8 @@ class RowTable {
   void UpdateBlock(std::span<const uint64_t> ids, const float* gradients);
   void RunOptimizer(std::span<const uint32_t> slots, const float* gradients);
 
-  int64_t row_bytes() const { return spec_.width * state_.runs * int64_t{sizeof(float)}; }
+  int64_t row_floats() const { return spec_.width * state_.runs; }
+  int64_t row_bytes() const { return row_floats() * int64_t{sizeof(float)}; }
   int64_t used_bytes() const;
   void KeepToBudget();
   int64_t ChooseHorizon(double share) const;
@@ -64,8 +65,7 @@ class RowTable {
   std::shared_ptr<const Optimizer> optimizer_;
   TableState state_;
   std::unique_ptr<Index> index_;
-  RowSlabs values_;
-  RowSlabs states_{0};
+  RowSlabs rows_;  // Each with its states behind it, so that an update touches one page.
   uint32_t num_slots_ = 0;
   std::vector<uint32_t> free_slots_;
   std::vector<float> gathered_;   // A block's values and states, as the optimizer wants them.

@@ -292,6 +292,17 @@ TEST_F(LocalTable, TheStalestRowsAreEvictedAndStartAfresh) {
   EXPECT_THAT(Peek({0, 550, 599}), Each(testing::FloatEq(-1)));
 }
 
+TEST_F(LocalTable, AnotherOptimizerKeepsTheRowsAndNotTheStates) {
+  Start({});
+  Touch({1, 2});
+  for (const OptimizerSpec& optimizer : {OptimizerSpec{"adam", {}}, {"adagrad", {{"lr", "1"}}}}) {
+    store_->SetOptimizer(optimizer);
+    EXPECT_THAT(Peek({1, 2}), Each(testing::FloatEq(-1)));
+  }
+  Touch({2});
+  EXPECT_THAT(Peek({2}), Each(testing::FloatEq(-2)));
+}
+
 TEST_F(LocalTable, AFullTableNamesItselfAndItsSize) {
   Ids ids(200);
   std::iota(ids.begin(), ids.end(), 0);
