@@ -1,14 +1,14 @@
 // One worker of table_speed.py, with a table of 16 floats under AdaGrad. A step pushes one batch's
 // gradients and pulls the next batch's rows.
 //
-// It first touches so many rows, and then prints the seconds of a step:
-//   table_rounds ROWS IDS.npy   for this worker's batches in the file
-//   table_rounds ROWS           for each batch size on stdin, with ids that are drawn evenly
+// It first touches every row, and then prints the seconds of a step:
+//   table_rounds FOLDER/   for the rows and batches that peer_table.py has written there
+//   table_rounds ROWS      for each batch size on stdin, with ids that are drawn evenly
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <iostream>
-#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
@@ -58,9 +58,22 @@ double TimeSteps(KVStore& store, const std::vector<std::vector<int64_t>>& batche
   return time.count() / static_cast<double>(ids.size() - kUntimedSteps);
 }
 
-// The file has (workers, steps, ids), with -1 for no id.
-void RunGivenBatches(KVStore& store, const std::string& path) {
-  const NDArray own = LoadNpy(path).Slice(store.rank(), store.rank() + 1);
+// Worker 0 touches id_at(0), id_at(1) and so on.
+void Fill(KVStore& store, int64_t rows, const std::function<int64_t(int64_t)>& id_at) {
+  for (int64_t first = 0; first < rows; first += kFillIds) {
+    std::vector<int64_t> ids(store.rank() == 0 ? std::min(kFillIds, rows - first) : 0);
+    for (int64_t i = 0; i < std::ssize(ids); ++i) ids[i] = id_at(first + i);
+    const KeyRows push = RowsFor(ids);
+    store.PushRows({push});
+    push.rows.WaitToWrite();
+  }
+}
+
+// ids.npy has (workers, steps, ids), with -1 for no id.
+void RunGivenBatches(KVStore& store, const std::string& folder) {
+  const std::vector<int64_t> order = LoadNpy(folder + "order.npy").ToVector<int64_t>();
+  Fill(store, std::ssize(order), [&order](int64_t place) { return order[place]; });
+  const NDArray own = LoadNpy(folder + "ids.npy").Slice(store.rank(), store.rank() + 1);
   const NDArray steps = own.Reshape({own.shape()[1], own.shape()[2]});
   std::vector<std::vector<int64_t>> batches;
   for (int64_t step = 0; step < steps.shape()[0]; ++step) {
@@ -69,17 +82,8 @@ void RunGivenBatches(KVStore& store, const std::string& path) {
   std::cout << TimeSteps(store, batches) << '\n';
 }
 
-void Fill(KVStore& store, int64_t rows) {
-  for (int64_t first = 0; first < rows; first += kFillIds) {
-    std::vector<int64_t> ids(store.rank() == 0 ? std::min(kFillIds, rows - first) : 0);
-    std::iota(ids.begin(), ids.end(), first);
-    const KeyRows push = RowsFor(ids);
-    store.PushRows({push});
-    push.rows.WaitToWrite();
-  }
-}
-
 void RunEvenBatches(KVStore& store, int64_t rows) {
+  Fill(store, rows, std::identity());
   std::cout << store.CountRows("table") << '\n' << std::flush;
   std::mt19937_64 random(1);
   for (size_t size = 0; std::cin >> size;) {
@@ -96,13 +100,16 @@ void RunEvenBatches(KVStore& store, int64_t rows) {
 
 int main(int argc, char** argv) try {
   shoal::InitLogging("");
-  shoal::Require(argc == 2 || argc == 3, "usage: table_rounds ROWS [IDS.npy]");
-  const int64_t rows = std::stoll(argv[1]);
+  shoal::Require(argc == 2, "usage: table_rounds FOLDER/|ROWS");
+  const std::string argument = argv[1];
   const std::unique_ptr<shoal::KVStore> store = shoal::KVStore::Create("dist_sync");
   store->InitTables({{.key = "table", .width = shoal::kWidth, .init_scale = 0.001F}});
   store->SetOptimizer({"adagrad", {{"lr", "0.01"}}});
-  shoal::Fill(*store, rows);
-  argc == 3 ? shoal::RunGivenBatches(*store, argv[2]) : shoal::RunEvenBatches(*store, rows);
+  if (argument.ends_with('/')) {
+    shoal::RunGivenBatches(*store, argument);
+  } else {
+    shoal::RunEvenBatches(*store, std::stoll(argument));
+  }
   store->Close();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -86,10 +86,9 @@ def compare_on_zipf(mxnet_python: str, turns: int) -> None:
     print("| Draws in a batch | Rows | Rows/s | MXNet's | Ratio |\n|---|---|---|---|---|")
     for draws in 4096, 16384, 65536:
         with tempfile.TemporaryDirectory() as folder:
-            ids = f"{folder}/ids.npy"
-            peer = [mxnet_python, str(BENCH / "peer_table.py"), ids, str(ZIPF_ROWS)]
+            peer = [mxnet_python, str(BENCH / "peer_table.py"), f"{folder}/", str(ZIPF_ROWS)]
             rows = float(subprocess.check_output([*peer, "2", str(draws)]))
-            own = [str(BIN / "table_rounds"), str(ZIPF_ROWS), ids]
+            own = [str(BIN / "table_rounds"), f"{folder}/"]
             times = [(time_job(own, SERVE), time_job(peer, peer)) for _ in range(turns)]
         ours, theirs = (2 * rows / statistics.median(side) for side in zip(*times, strict=True))
         ratio = spread([other / one for one, other in times])

@@ -36,13 +36,18 @@ class LibSvmRows {
       Parse(row, samples);
       for (uint64_t& id : std::span(samples.ids).subspan(first)) id = ColumnOf(id, row);
     }
-    // MXNet's operators need each row's columns to rise.
+    // Each row's columns must rise.
     std::vector<int64_t> order(samples.ids.size());
     std::iota(order.begin(), order.end(), 0);
     for (int64_t i = 0; i < samples.size(); ++i) {
       std::ranges::stable_sort(order.begin() + samples.offsets[i],
                                order.begin() + samples.offsets[i + 1], {},
                                [&samples](int64_t place) { return samples.ids[place]; });
+      for (int64_t place = samples.offsets[i] + 1; place < samples.offsets[i + 1]; ++place) {
+        const uint64_t column = samples.ids[order[place]];
+        if (column == samples.ids[order[place - 1]])
+          lines_.Reject(rows[i], "it has the id ", column + first_id_, " twice");
+      }
     }
     SparseParts parts{.offsets = samples.offsets};
     std::vector<float> values;

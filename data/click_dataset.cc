@@ -1,5 +1,7 @@
 #include "data/click_dataset.h"
 
+#include <glog/logging.h>
+
 #include <algorithm>
 #include <string>
 
@@ -28,6 +30,17 @@ void SkipHeadings(LineFile& lines) {
   Require(count<lines.size(), lines.path(), " has no samples", count> 0
               ? ": no line starts with a number as its label"
               : "");
+  // One header has as many cells as a sample. A second such line is a bad sample.
+  const std::string first(lines.Read(count, buffer));
+  const char separator = FindColumnSeparator(first).value_or('\t');
+  const int64_t cells = CountCells(first, separator);
+  for (int64_t index = 0, headers = 0; index < count && cells > 1; ++index) {
+    std::string_view line = lines.Read(index, buffer);
+    const bool is_full = CountCells(line, separator) == cells && !line.ends_with(separator);
+    if (is_full && ++headers > 1) count = index;
+  }
+  LOG_IF(INFO, count > 0) << lines.path() << ": passing over " << count
+                          << " lines above the samples";
   lines.DropFirst(count);
 }
 
@@ -46,12 +59,16 @@ ClickDataset::ClickDataset(const std::filesystem::path& path, const ClickOptions
 }
 
 void ClickDataset::FindColumns(std::string_view line, const ClickOptions& options) {
-  const std::optional<char> separator = FindColumnSeparator(line);
+  const bool wants_columns =
+      options.numbers || options.layout.value_or(ClickLayout()).columns() > 0;
+  const std::optional<char> separator =
+      wants_columns || !LooksLikeLibSvm(line) ? FindColumnSeparator(line) : std::nullopt;
   const int64_t cells = separator ? CountCells(line, *separator) : 0;
   bool has_label = true;
   if (options.layout) {
     layout_ = *options.layout;
-    has_label = needs_labels_ || cells != layout_.columns();
+    // Samples of nothing but categories could not be told from a header.
+    has_label = needs_labels_ || layout_.numbers == 0 || cells != layout_.columns();
     const int64_t expected =
         layout_.columns() > 0 && has_label ? layout_.columns() + 1 : layout_.columns();
     Require(cells == expected,

@@ -116,11 +116,13 @@ std::optional<float> ParseColumnsLine(std::string_view line, const ClickColumns&
   return label;
 }
 
+bool LooksLikeLibSvm(std::string_view line) {
+  const bool starts_with_feature = IsFeature(TakeWord(line));
+  const std::string_view second = TakeWord(line);
+  return starts_with_feature || second.empty() || IsFeature(second);
+}
+
 std::optional<char> FindColumnSeparator(std::string_view line) {
-  std::string_view rest = line;
-  const bool starts_with_feature = IsFeature(TakeWord(rest));
-  const std::string_view second = TakeWord(rest);
-  if (starts_with_feature || second.empty() || IsFeature(second)) return std::nullopt;
   for (const char separator : {'\t', ';', ',', '|'}) {
     if (line.find(separator) != line.npos) return separator;
   }
@@ -136,7 +138,8 @@ int64_t CountCells(std::string_view line, char separator) {
 
 bool IsHeading(std::string_view line) {
   const size_t first = line.find_first_not_of(" \"");
-  if (first == line.npos || std::string_view("0123456789+-.\t,;|").find(line[first]) != line.npos) {
+  if (first == line.npos ||
+      std::string_view("0123456789+-.#\t,;|").find(line[first]) != line.npos) {
     return false;
   }
   // A sample whose label is wrong has many numbers, or ids with values.

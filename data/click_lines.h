@@ -36,7 +36,7 @@ struct ClickColumns {
 std::optional<float> ParseColumnsLine(std::string_view line, const ClickColumns& columns,
                                       SparseSamples& samples);
 
-// Empty for a line of LibSVM.
+bool LooksLikeLibSvm(std::string_view line);
 std::optional<char> FindColumnSeparator(std::string_view line);
 int64_t CountCells(std::string_view line, char separator);
 // Whether it is a title or the columns' names, which no sample could be mistaken for.

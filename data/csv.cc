@@ -68,7 +68,8 @@ class CsvTable final : public Table {
     for (int64_t number = layout_.first_line; !rest.empty(); ++number) {
       const std::string_view line = TakeLine(rest);
       // Files that were joined repeat their header.
-      if (IsComment(line) || line == layout_.header) continue;
+      const std::string_view unmarked = line.substr(line.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+      if (IsComment(line) || unmarked == layout_.header) continue;
       RequireSaneLength(path, number, line);
       SplitCells(line, layout_.separator, cells);
       if (cells.empty()) continue;

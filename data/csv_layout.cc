@@ -1,6 +1,7 @@
 #include "data/csv_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <span>
 
@@ -40,8 +41,9 @@ void RequirePlainText(const fs::path& path, std::string_view text) {
           " is UTF-16; save it as CSV in UTF-8");
   Require(!text.starts_with("PK\x03\x04"), path,
           " is a zip archive, such as .xlsx or .npz; expected CSV, .npy or idx");
-  Require(text.substr(0, 4096).find('\0') == std::string_view::npos, path,
-          " is binary or UTF-16; expected CSV in UTF-8, .npy or idx");
+  Require(
+      text.substr(0, 4096).find('\0') == std::string_view::npos, path,
+      " is binary or UTF-16; expected CSV in UTF-8, .npy or idx, or for images a .lst or a .rec");
 }
 
 // The separator with which the line holds numbers and nothing else.
@@ -93,23 +95,36 @@ void RejectFirstNonNumber(const fs::path& path, const Line& line, Cells cells) {
       lines.size() < kMaxLinesAboveNumbers ? "" : StrCat(" in its first ", lines.size(), " lines"));
 }
 
+bool IsMissingValue(std::string_view cell) {
+  constexpr std::array kWords = {"na", "n/a", "nan", "-nan", "inf", "-inf", "null", "none", "?"};
+  return (cell.starts_with('#') && !IsComment(cell)) ||
+         std::ranges::count(kWords, ToLower(cell)) > 0;
+}
+
+// Whether a line that holds more than numbers is still a sample, and no title or header.
+bool IsDamagedSample(Cells cells, const CsvLayout& layout) {
+  const size_t numbers = CountNumbers(cells) + std::ranges::count_if(cells, IsMissingValue);
+  if (numbers == 0 || CountsColumns(cells)) return false;
+  return 2 * numbers >= layout.columns ||
+         (!layout.names.empty() && cells.size() == layout.margin + layout.columns &&
+          CountNumbers(cells) > 0 && std::ranges::none_of(cells, IsLabelName));
+}
+
 // Takes the line as the header if it has a name for each column.
 void ReadHeader(const fs::path& path, const Line& line, CsvLayout& layout) {
   // NumPy's savetxt puts # before a header.
   const std::string_view text =
       line.text.substr(IsComment(line.text) ? line.text.find('#') + 1 : 0);
   const std::vector<std::string_view> cells = CellsOf(text, layout.separator);
-  const size_t numbers = CountNumbers(cells);
-  if (numbers > 0 && 2 * numbers >= layout.columns && !IsComment(line.text) &&
-      !CountsColumns(cells)) {
+  if (!IsComment(line.text) && IsDamagedSample(cells, layout))
     RejectFirstNonNumber(path, line, cells);
-  }
   const size_t width = layout.margin + layout.columns;
   const bool names_label = std::ranges::any_of(cells, IsLabelName);
   if (cells.size() != width) {
     if (!names_label || IsComment(line.text) || layout.separator == ' ') return;
     FailAtLine(path, line.number, "the header has ", cells.size(), " names, but line ",
-               layout.first_line, " has ", width, " values");
+               layout.first_line, " has ", width, " values",
+               cells.size() > width ? "; no cell may be empty" : "");
   }
   // Of a header and a row of units, the header is the one that names the label.
   if (!names_label && std::ranges::any_of(layout.names, IsLabelName)) return;

@@ -126,7 +126,7 @@ std::shared_ptr<const ImageSource> OpenImageSource(const fs::path& path,
 
 void CorruptImages::Skip(const ImageSource& source, int64_t index, const CorruptImage& cause) {
   const std::string message = StrCat(source.Describe(index), ": ", cause.what());
-  Require(limit_ > 0, message, "; to skip such images, give --max-corrupt-images");
+  Require(limit_ > 0, message, "; train and pack skip such images with --max-corrupt-images");
   const std::lock_guard lock(mutex_);
   if (indices_.contains(index)) return;
   Require(std::ssize(indices_) < limit_, message, "; that is one more corrupt image than the ",

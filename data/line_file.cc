@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "data/csv_layout.h"
 #include "data/dataset.h"
 
 namespace shoal {
@@ -19,7 +20,7 @@ size_t FindEnd(std::string_view text, size_t next_feed) {
 // A spreadsheet saves an empty row as its separators.
 bool HasContent(std::string_view line) {
   const size_t first = line.find_first_not_of(" \t,;\"");
-  return first != line.npos && line[first] != '#';
+  return first != line.npos && !IsComment(line.substr(first));
 }
 
 // Returns the length of a byte-order mark.

@@ -14,7 +14,7 @@
 namespace shoal {
 
 // The lines of a text file of any size, which any thread reads by their index. It keeps only where
-// each begins. Blank lines, and those that start with #, have no index.
+// each begins. Blank lines, and comments, have no index.
 class LineFile {
  public:
   static constexpr int64_t kMaxLineBytes = int64_t{1} << 24;

@@ -12,13 +12,14 @@
 
 #include <shoal/engine/error.h>
 
+#include "data/csv_layout.h"
 #include "engine/text.h"
 
 namespace shoal {
 
 // Walks through the lines of a .lst or .idx file, and cuts them at tabs, or in a line without tabs
 // at whichever of comma, semicolon, bar and space follows the first field. It passes over empty
-// lines and fields, and lines that start with #. The arguments must outlive it.
+// lines and fields, and comments. The arguments must outlive it.
 class TextRows {
  public:
   TextRows(std::string_view text, const std::filesystem::path& path) : rest_(text), path_(path) {
@@ -36,7 +37,7 @@ class TextRows {
       ++line_;
       if (text.size() > kMaxLineBytes)
         Reject("it is longer than the limit of ", kMaxLineBytes, " bytes");
-      if (!Trim(text).starts_with('#')) Split(Trim(text));
+      if (!IsComment(text)) Split(Trim(text));
     }
     return !fields_.empty();
   }

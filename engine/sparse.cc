@@ -57,9 +57,16 @@ void CheckParts(const NDArray& array, const SparseParts& parts) {
     require(0 <= index && index < bound, " has the index ", index, "; expected 0 to ", bound - 1);
   }
   if (is_csr) {
-    return require(std::ssize(offsets) - 1 == shape[0] && offsets.front() == 0 &&
-                       offsets.back() == count && std::ranges::is_sorted(offsets),
-                   " needs ", shape[0] + 1, " offsets that rise from 0 to ", count);
+    require(std::ssize(offsets) - 1 == shape[0] && offsets.front() == 0 &&
+                offsets.back() == count && std::ranges::is_sorted(offsets),
+            " needs ", shape[0] + 1, " offsets that rise from 0 to ", count);
+    for (int64_t row = 0; row < shape[0]; ++row) {
+      const auto columns =
+          std::span(indices).subspan(offsets[row], offsets[row + 1] - offsets[row]);
+      require(std::ranges::adjacent_find(columns, std::greater_equal()) == columns.end(),
+              " needs columns that rise, and those of row ", row, " do not");
+    }
+    return;
   }
   require(offsets.empty(), " has no offsets");
   require(std::ranges::adjacent_find(indices, std::greater_equal()) == indices.end(),

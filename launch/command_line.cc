@@ -278,6 +278,7 @@ void DescribePredict(CLI::App& app, PredictOptions& options) {
   AddText(app, "--data", "FILE", options.data,
           "Samples as CSV, .npy or idx, images as .rec or .lst, text, LibSVM or Criteo")
       ->required();
+  AddText(app, "--data-dir", "DIR", options.data_dir, "Where the paths of a .lst start");
   AddText(app, "--output", "DIR", options.output, "Gets <output name>.npy")->required();
   AddNumber(app, "--batch-size", options.batch_size, "Samples at a time");
   AddText(app, "--label-column", "NAME", options.columns.label_column,

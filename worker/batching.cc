@@ -1,5 +1,7 @@
 #include "worker/batching.h"
 
+#include <glog/logging.h>
+
 #include <algorithm>
 #include <set>
 
@@ -69,6 +71,11 @@ std::vector<Shape> Batching::WholeOutputShapes(int64_t samples) const {
             model.symbol().ListOutputs()[i],
             "' has no rows for each sample, so it cannot be computed in batches; ",
             is_fixed ? StrCat("give ", rows, " samples") : StrCat("give --batch-size ", samples));
+    LOG_IF(WARNING, shapes[i][0] != rows)
+        << "the output '" << model.symbol().ListOutputs()[i] << "' has " << shapes[i][0] / rows
+        << " rows for each sample. They are right only if each sample's lie together; if they go "
+        << "by time, give "
+        << (is_fixed ? StrCat(rows, " samples") : StrCat("--batch-size ", samples));
     shapes[i][0] = shapes[i][0] / rows * samples;
   }
   return shapes;

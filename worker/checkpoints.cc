@@ -37,7 +37,11 @@ void SaveCheckpoint(const TrainOptions& options, int64_t epoch, const Problem& p
   if (!leads) return replica.LendWeights();
   const auto fetch = [&replica](const std::string& name) { return replica.FetchWeight(name); };
   SaveWeights(problem.model, path, FormatOf(options), fetch, problem.vocabulary);
-  WriteTextFile(SymbolPath(options.model_prefix), problem.model.saved_symbol().ToJson());
+  Symbol symbol = problem.model.saved_symbol();
+  if (TrainsOnImages(options)) {
+    symbol = WithImageShape(symbol, problem.model.data_name(), problem.data.train->sample_shape());
+  }
+  WriteTextFile(SymbolPath(options.model_prefix), symbol.ToJson());
   LOG(INFO) << "saved " << path;
 }
 

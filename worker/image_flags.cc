@@ -92,8 +92,10 @@ std::vector<ImageInfo> Survey(const ImageSource& source) {
     try {
       source.Read(i * source.size() / count, record);
       images.push_back(ReadImageInfo(record.image()));
-    } catch (const CorruptImage&) {
-      // Training reports it.
+    } catch (const CorruptImage& cause) {
+      // Whoever reads it later reports it, but a shape without any image would mislead.
+      Require(i + 1 < count || !images.empty(), source.Describe(i * source.size() / count), ": ",
+              cause.what(), "; nor can the other images that were tried be read");
     }
   }
   return images;
@@ -105,7 +107,6 @@ Shape GuessSampleShape(const std::string& network, const ImageFlags& flags,
   Shape shape =
       network.empty() ? Shape{3, kUsualSide, kUsualSide} : FindNetwork(network).sample_shape;
   const std::vector<ImageInfo> images = Survey(source);
-  if (images.empty()) return shape;
   shape[0] = std::ranges::all_of(images, &ImageInfo::grey) ? 1 : 3;
   const auto& [width, height, grey] = images.front();
   const bool alike = std::ranges::all_of(images, [&first = images.front()](const ImageInfo& image) {
@@ -238,12 +239,12 @@ TrainingData OpenImages(const TrainOptions& options) {
   return data;
 }
 
-std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path,
+std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path, const std::string& root,
                                                    const std::string& image_shape,
                                                    const ImageFlags& flags) {
   RequireInRange("--resize", flags.resize.value_or(0), 0, kMaxImageSide);
   CheckImageShape(image_shape);
-  const auto source = OpenImageSource(path);
+  const auto source = OpenImageSource(path, {.root = root});
   ImageOptions options = ValidationOptionsOf(flags, SampleShapeOf(image_shape, "", flags, *source));
   options.ignore_labels = true;
   return std::make_shared<ImageDataset>(source, options);

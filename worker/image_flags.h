@@ -39,7 +39,7 @@ void CheckImageFlags(const TrainOptions& options);
 TrainingData OpenImages(const TrainOptions& options);
 
 // Prepared as for validation, and without labels. Throws UsageError for a wrong flag.
-std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path,
+std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path, const std::string& root,
                                                    const std::string& image_shape,
                                                    const ImageFlags& flags);
 

@@ -12,6 +12,8 @@
 namespace shoal {
 namespace {
 
+constexpr const char* kImageShapeTag = "__image_shape__";
+
 // Its last input is the label.
 bool IsLossHead(const Node& node) {
   if (node.is_variable()) return false;
@@ -57,6 +59,19 @@ Symbol WithPlainLabels(const Symbol& symbol) {
   return RewriteNodes(symbol, [&count](const Node& /*original*/, Node& copy) {
     if (IsLossHead(copy)) copy.inputs.back() = {MakeVariable(StrCat("label ", count++), {})};
   });
+}
+
+Symbol WithImageShape(const Symbol& symbol, const std::string& data_name, const Shape& shape) {
+  return RewriteNodes(symbol, [&](const Node& /*original*/, Node& copy) {
+    if (copy.is_variable() && copy.name == data_name) copy.tags[kImageShapeTag] = StrCat(shape);
+  });
+}
+
+std::string ImageShapeOf(const Symbol& symbol) {
+  for (const auto& [name, tags] : symbol.ListVariableAttributes()) {
+    if (tags.contains(kImageShapeTag)) return tags.at(kImageShapeTag);
+  }
+  return "";
 }
 
 Model::Model(Symbol symbol, Shape sample_shape, int64_t usual_rows)

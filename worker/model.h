@@ -21,6 +21,11 @@ std::set<std::string> ListLabels(const Symbol& symbol);
 // For prediction: each loss head gets its labels from a variable, whose shape it can then infer.
 Symbol WithPlainLabels(const Symbol& symbol);
 
+// A checkpoint tags its data with the shape of the images that it was trained on. The second gives
+// it as a text, which is empty if there is none.
+Symbol WithImageShape(const Symbol& symbol, const std::string& data_name, const Shape& shape);
+std::string ImageShapeOf(const Symbol& symbol);
+
 // A symbol, and how batches are fed to it.
 class Model {
  public:

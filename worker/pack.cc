@@ -14,6 +14,7 @@
 #include "data/image_kernels.h"
 #include "data/image_source.h"
 #include "data/jpeg.h"
+#include "data/mapped_file.h"
 #include "data/parallel_for.h"
 #include "data/sharding.h"
 #include "engine/cpu_threads.h"
@@ -135,7 +136,8 @@ class PackedFiles {
   explicit PackedFiles(const PackOptions& options)
       : records_(options.output, Beside(options, ".idx")) {
     if (ImageSourceKindOf(options.source) != ImageSourceKind::kFolder) return;
-    list_.emplace(Beside(options, ".lst"));
+    list_path_ = Beside(options, ".lst");
+    list_.emplace(list_path_);
     const fs::path root =
         options.root.empty() ? fs::absolute(options.output).parent_path() : fs::path(options.root);
     folder_ = fs::relative(options.source, root);
@@ -151,17 +153,32 @@ class PackedFiles {
   // Returns the size of the .rec.
   int64_t Commit() {
     records_.Commit();
-    if (list_) list_->Commit();
+    if (list_) CommitList();
     return records_.size_bytes();
   }
 
  private:
+  // A list that is there may be the user's only copy of some labels.
+  void CommitList() {
+    if (!fs::exists(list_path_)) return list_->Commit();
+    fs::path kept;
+    for (int number = 1; kept.empty() || fs::exists(kept); ++number) {
+      kept = StrCat(list_path_.native(), ".", number);
+    }
+    fs::copy_file(list_path_, kept);
+    list_->Commit();
+    const bool same = MappedFile(kept).text() == MappedFile(list_path_).text();
+    if (same) fs::remove(kept);
+    LOG_IF(WARNING, !same) << "the former " << list_path_ << " is kept as " << kept;
+  }
+
   static fs::path Beside(const PackOptions& options, const char* ending) {
     return fs::path(options.output).replace_extension(ending);
   }
 
   RecordWriter records_;
   std::optional<AtomicFile> list_;
+  fs::path list_path_;
   fs::path folder_;  // As the .lst reaches it.
 };
 

@@ -7,6 +7,7 @@
 
 #include "data/atomic_file.h"
 #include "data/dataset.h"
+#include "data/image_source.h"
 #include "data/npy_file.h"
 #include "data/sharding.h"
 #include "worker/batching.h"
@@ -53,7 +54,7 @@ std::vector<NDArray> RunBatch(Predictor& predictor, const Batching& batching,
 }
 
 void PredictSamples(const PredictOptions& options, const Symbol& symbol) {
-  const Samples samples = OpenSamples(options);
+  const Samples samples = OpenSamples(options, symbol);
   const Batching batching = Batching::Choose(WithPlainLabels(symbol), options.params, samples.shape,
                                              samples.count, options.batch_size);
   const std::vector<Shape> shapes = batching.WholeOutputShapes(samples.count);
@@ -152,6 +153,9 @@ void Predict(const PredictOptions& options) {
                    !options.output.empty(),
                "give all of --symbol, --params, --data and --output");
   RequireInRange("--batch-size", options.batch_size, 1, kMaxSamples);
+  RequireUsage(
+      options.data_dir.empty() || ImageSourceKindOf(options.data) == ImageSourceKind::kList,
+      "--data-dir is only for a .lst");
   BindOptionsOf(options.devices);
   CheckSplitFlags(options.split);
   RequireUsage(ParseGpus(options.devices).size() <= 1 || options.split.given(), "--gpus is '",

@@ -9,6 +9,7 @@
 #include "data/parallel_for.h"
 #include "engine/cpu_threads.h"
 #include "worker/flags.h"
+#include "worker/model.h"
 #include "worker/usage_error.h"
 
 namespace shoal {
@@ -23,19 +24,26 @@ Samples ThroughFloats(int64_t count, const Shape& shape, ReadFloats read_one) {
     ForEachInParallel(rows.size(), CpuThreads(), [&](int64_t row) {
       read_one(rows.begin + row, std::span(values).subspan(row * size, size));
     });
-    ConvertElements(DType::kFloat32, std::as_bytes(std::span(values)).data(), dtype, target,
-                    std::ssize(values));
+    try {
+      ConvertElements(DType::kFloat32, std::as_bytes(std::span(values)).data(), dtype, target,
+                      std::ssize(values));
+    } catch (const Error& error) {
+      Fail("the network's input is ", dtype, ", and ", error.what(),
+           "; to leave pixels unscaled, give --rgb-std 1 for images, or else --data-scale 1");
+    }
   };
   return {count, shape, read};
 }
 
-Samples OpenImageSamples(const PredictOptions& options) {
+Samples OpenImageSamples(const PredictOptions& options, const Symbol& symbol) {
   RequireUsage(ImageSourceKindOf(options.data) != ImageSourceKind::kFolder, "--data is the folder ",
                options.data, "; give a .lst or a .rec, whose order the outputs then have");
   RequireUsage(!HasColumnFlags(options),
                "--label-column and --data-scale are not for images; see --rgb-mean and --rgb-std");
+  const std::string shape =
+      options.image_shape.empty() ? ImageShapeOf(symbol) : options.image_shape;
   const std::shared_ptr<const Dataset> images =
-      OpenImagesToPredict(options.data, options.image_shape, options.images);
+      OpenImagesToPredict(options.data, options.data_dir, shape, options.images);
   return ThroughFloats(
       images->size(), images->sample_shape(),
       [images](int64_t index, std::span<float> values) { images->Read(index, values, {}); });
@@ -95,9 +103,10 @@ bool HasPixelFlags(const PredictOptions& options) {
   return flags.resize.has_value() || !flags.rgb_mean.empty() || !flags.rgb_std.empty();
 }
 
-Samples OpenSamples(const PredictOptions& options) {
-  return ImageSourceKindOf(options.data) != ImageSourceKind::kNone ? OpenImageSamples(options)
-                                                                   : OpenTableSamples(options);
+Samples OpenSamples(const PredictOptions& options, const Symbol& symbol) {
+  return ImageSourceKindOf(options.data) != ImageSourceKind::kNone
+             ? OpenImageSamples(options, symbol)
+             : OpenTableSamples(options);
 }
 
 }  // namespace shoal

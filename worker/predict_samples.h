@@ -23,6 +23,6 @@ bool HasColumnFlags(const PredictOptions& options);
 bool HasPixelFlags(const PredictOptions& options);
 
 // Throws UsageError for flags that do not suit the format.
-Samples OpenSamples(const PredictOptions& options);
+Samples OpenSamples(const PredictOptions& options, const Symbol& symbol);
 
 }  // namespace shoal

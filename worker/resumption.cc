@@ -45,6 +45,12 @@ Texts IdentityOf(const TrainOptions& options, const Problem& problem) {
     identity["the checksum of what --freeze takes from --params"] =
         StrCat(ChecksumOfFrozen(model, options.params));
   }
+  if (problem.clicks) {
+    const ClickLayout& layout = problem.clicks->layout;
+    identity["the columns"] =
+        StrCat(layout.numbers, " numbers and ", layout.categories, " categories");
+    identity["the table's width"] = StrCat(problem.clicks->width);
+  }
   DescribeOperators(model.saved_symbol(), identity);
   return identity;
 }

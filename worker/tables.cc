@@ -5,10 +5,14 @@
 
 #include "kvstore/row_store.h"
 #include "kvstore/store_base.h"
+#include "net/row_hash.h"
 #include "worker/table_file.h"
 
 namespace shoal {
 namespace {
+
+// Loaded rows get stamps below this, at random. With one stamp, an eviction would take them all.
+constexpr int64_t kLoadedStamps = 1024;
 
 // One server's records in one part of a table.
 class Cursor {
@@ -65,7 +69,9 @@ void WriteTable(RowStore& tables, int64_t table, const std::filesystem::path& pa
 void ReadTable(RowStore& tables, int64_t table, const TableFile& file) {
   RowStore::Writer writer(tables, table, 1);
   for (int64_t index = 0; index < file.size(); ++index) {
-    writer.Add({.id = file.id(index)}, file.row(index));
+    const uint64_t id = file.id(index);
+    writer.Add({id, static_cast<uint32_t>(protocol::HashOfId()(id) % kLoadedStamps)},
+               file.row(index));
   }
   writer.Flush();
 }
@@ -104,7 +110,7 @@ void LoadTable(KVStore& store, const StoreKey& key, const std::filesystem::path&
   RunOnFirst(store, [&] {
     const TableFile file(path);
     file.RequireWidth(tables.specs()[table].width);
-    tables.Reset(table, {}, /*leads=*/true);
+    tables.Reset(table, {.clock = kLoadedStamps}, /*leads=*/true);
     ReadTable(tables, table, file);
   });
 }

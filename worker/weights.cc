@@ -203,7 +203,7 @@ void SaveWeights(const Model& model, const std::filesystem::path& path, ParamsFo
     if (index == names.size()) return file.Write(code_points);
     const NDArray array = OnContext(fetch(names[index]), Context::Cpu());
     Require(IsFinite(array), "'", names[index], "' is no longer finite, so ", path,
-            " was not written; lower --lr");
+            " was not written; lower --lr, or look for NaN in the data");
     file.WriteElements(array);
   });
 }

@@ -79,6 +79,11 @@ TEST_F(Clicks, ABadLineIsNamed) {
               FailsWith("line 2", "2 columns; expected 3"));
   EXPECT_THAT(Reading("1\t2\ta\n", {.numbers = 2}), FailsWith("line 1", "column 3"));
   EXPECT_THAT(Reading("1 1:1\n", {.layout = ClickLayout{13, 26}}), FailsWith("26 categories"));
+  EXPECT_THAT(Reading("1,a,b\n#N/A,a,b\n", {.numbers = 0}), FailsWith("line 2", "#N/A"));
+  EXPECT_THAT(Reading("label,c,d\nyes,a,b\n1,12:30,b\n", {.numbers = 0}),
+              FailsWith("line 2", "yes"));
+  EXPECT_THAT(Reading("a,b\n1,2\n", {.layout = ClickLayout{0, 2}, .needs_labels = false}),
+              FailsWith("a label"));
   EXPECT_THAT(Reading("# nothing\n"), FailsWith("no samples"));
   EXPECT_THAT(Reading("\x1F\x8B\x08"), FailsWith("compressed"));
   EXPECT_THAT(Reading(std::string(LineFile::kMaxLineBytes + 1, '1')), FailsWith("line 1", "limit"));

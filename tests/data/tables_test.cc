@@ -106,6 +106,9 @@ TEST_F(Csv, WhatIsAmbiguousOrDamagedIsNamed) {
   expect(",2,3\n4,5,6\n", "line 1", "column 1 is empty");
   expect("a,b,c\n\n1,2,3\r\n4,nan,6\n", "line 4", "'nan'");
   expect("a,b,c\n#N/A,2,3\n4,5,6\n", "line 2", "'#N/A'");
+  expect("a,b,c,d\nNA,NA,NA,1.5\n1,2,3,4\n", "line 2", "'NA'");
+  expect("a,b,c,d\nx,y,z,1.5\n1,2,3,4\n", "line 2", "'x'");
+  expect("nan,nan,nan\n4,5,6\n", "line 1", "'nan'");
   expect("1,2,3\n#DIV/0!,5,6\n", "line 2", "'#DIV/0!'");
   expect("1,2,3\n4,1e39,6\n", "line 2", "'1e39'");
   expect("1,2,3\n4,5", "line 2", "2 values", "has 3");

@@ -224,6 +224,10 @@ TEST_F(ClickJobs, ASavedModelTrainsOn) {
   Succeed(Shoal(train + "--model-prefix a"));
   Succeed(Job(2, 3, train + "--params a-0001.params --lr 0 --model-prefix b"));
   EXPECT_TRUE(ReadFile("a-0001.table") == ReadFile("b-0001.table"));
+  Succeed(Shoal(
+      train +
+      "--params a-0001.params --max-steps 1 --table-memory 112000 --evict --report report.json"));
+  EXPECT_NEAR(Report()["table_rows"], 900, 100);
   ExpectFailure(RunToEnd(Shoal(train + "--params a-0001.params --num-embed 3")), 1,
                 {"a-0001.table", "9 floats; expected 4"});
   std::filesystem::resize_file("a-0001.table", 2000);

@@ -149,6 +149,19 @@ TEST_F(ImageJobs, AResumedJobOnOtherThreadsEndsWithTheSameBits) {
   EXPECT_EQ(LargestDifference("whole-0003.params", "resumed-0003.params"), 0);
 }
 
+TEST_F(ImageJobs, PredictionTakesTheShapeOfTraining) {
+  folder().Write("a.lst", "my labels");
+  Succeed(Shoal("pack pets a.rec --root pets"));
+  EXPECT_EQ(folder().Read("a.lst.1"), "my labels");
+  Succeed(
+      Shoal("train --network mlp --data-train a.rec --image-shape 3,8,8 --num-epochs 1 "
+            "--model-prefix m"));
+  const std::string predict =
+      "predict --symbol m-symbol.json --params m-0001.params --output out --data a.lst";
+  EXPECT_THAT(Succeed(Shoal(predict + " --data-dir pets")), HasSubstr("(36, 3)"));
+  ExpectFailure(RunToEnd(Shoal(predict)), 1, {"a.lst", "No such file"});
+}
+
 TEST_F(ImageJobs, WorkersCountEachCorruptImageOnce) {
   for (const char* name : {"pets/cat/0.jpg", "pets/dog/1.png"}) folder().Write(name, "junk");
   WriteNested(folder(), "val/eel/a.png", folder().Read("pets/eel/5.png"));
