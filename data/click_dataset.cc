@@ -32,7 +32,7 @@ void SkipHeadings(LineFile& lines) {
               : "");
   // One header has as many cells as a sample. A second such line is a bad sample.
   const std::string first(lines.Read(count, buffer));
-  const char separator = FindColumnSeparator(first).value_or('\t');
+  const char separator = FindColumnSeparator(first);
   const int64_t cells = CountCells(first, separator);
   for (int64_t index = 0, headers = 0; index < count && cells > 1; ++index) {
     std::string_view line = lines.Read(index, buffer);
@@ -61,9 +61,9 @@ ClickDataset::ClickDataset(const std::filesystem::path& path, const ClickOptions
 void ClickDataset::FindColumns(std::string_view line, const ClickOptions& options) {
   const bool wants_columns =
       options.numbers || options.layout.value_or(ClickLayout()).columns() > 0;
-  const std::optional<char> separator =
-      wants_columns || !LooksLikeLibSvm(line) ? FindColumnSeparator(line) : std::nullopt;
-  const int64_t cells = separator ? CountCells(line, *separator) : 0;
+  const char separator = wants_columns || !LooksLikeLibSvm(line) ? FindColumnSeparator(line) : '\0';
+  const bool has_columns = separator != '\0';
+  const int64_t cells = has_columns ? CountCells(line, separator) : 0;
   bool has_label = true;
   if (options.layout) {
     layout_ = *options.layout;
@@ -72,13 +72,13 @@ void ClickDataset::FindColumns(std::string_view line, const ClickOptions& option
     const int64_t expected =
         layout_.columns() > 0 && has_label ? layout_.columns() + 1 : layout_.columns();
     Require(cells == expected,
-            separator ? StrCat("it has ", cells, " columns") : "it is not in columns",
+            has_columns ? StrCat("it has ", cells, " columns") : "it is not in columns",
             ", but the model takes ", Describe(layout_));
-  } else if (separator) {
+  } else if (has_columns) {
     Require(cells <= kMaxColumns, "it has ", cells, " columns; the limit is ", kMaxColumns);
-    Require(
-        options.numbers || cells == 1 + kCriteo.columns(), "it has ", cells,
-        " columns, and not Criteo's 40; say with --num-dense how many after the label are numbers");
+    Require(options.numbers || cells == 1 + kCriteo.columns(), "it has ", cells,
+            " columns, counting empty ones, and not Criteo's 40; say with --num-dense how many "
+            "after the label are numbers");
     layout_.numbers = options.numbers.value_or(kCriteo.numbers);
     layout_.categories = cells - 1 - layout_.numbers;
     Require(layout_.categories >= 0, "it has ", cells, " columns, too few for a label and ",
@@ -86,7 +86,7 @@ void ClickDataset::FindColumns(std::string_view line, const ClickOptions& option
   } else {
     Require(!options.numbers, "it is not in columns, so --num-dense does not apply");
   }
-  if (separator) columns_ = {*separator, has_label, layout_.numbers, layout_.categories};
+  if (has_columns) columns_ = {separator, has_label, layout_.numbers, layout_.categories};
 }
 
 ClickBatch ClickDataset::ReadBatch(std::span<const int64_t> indices) const {

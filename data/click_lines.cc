@@ -122,11 +122,11 @@ bool LooksLikeLibSvm(std::string_view line) {
   return starts_with_feature || second.empty() || IsFeature(second);
 }
 
-std::optional<char> FindColumnSeparator(std::string_view line) {
+char FindColumnSeparator(std::string_view line) {
   for (const char separator : {'\t', ';', ',', '|'}) {
     if (line.find(separator) != line.npos) return separator;
   }
-  return std::nullopt;
+  return '\0';
 }
 
 int64_t CountCells(std::string_view line, char separator) {

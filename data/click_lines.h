@@ -37,7 +37,8 @@ std::optional<float> ParseColumnsLine(std::string_view line, const ClickColumns&
                                       SparseSamples& samples);
 
 bool LooksLikeLibSvm(std::string_view line);
-std::optional<char> FindColumnSeparator(std::string_view line);
+// Zero if there is none.
+char FindColumnSeparator(std::string_view line);
 int64_t CountCells(std::string_view line, char separator);
 // Whether it is a title or the columns' names, which no sample could be mistaken for.
 bool IsHeading(std::string_view line);

@@ -14,11 +14,11 @@ namespace shoal {
 struct PredictOptions {
   std::string symbol;
   std::string params;
-  std::string data;      // CSV, .npy, idx, .rec, .lst, text, LibSVM or Criteo.
-  std::string data_dir;  // Where the paths of a .lst start.
-  std::string output;    // A folder, which is made if it is missing.
+  std::string data;    // CSV, .npy, idx, .rec, .lst, text, LibSVM or Criteo.
+  std::string output;  // A folder, which is made if it is missing.
   int64_t batch_size = 64;
   std::string image_shape;
+  std::string data_dir;  // Where the paths of a .lst start.
   ColumnFlags columns;
   ImageFlags images;
   DeviceOptions devices;
