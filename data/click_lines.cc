@@ -143,13 +143,14 @@ bool IsHeading(std::string_view line) {
     return false;
   }
   // A sample whose label is wrong has many numbers, or ids with values.
+  const bool has_cells = FindColumnSeparator(line) != '\0';
   int64_t words = 0;
   int64_t numbers = 0;
   for (std::string_view word = TakeWord(line); !word.empty(); word = TakeWord(line), ++words) {
     if (IsFeature(word)) return false;
     numbers += ParseValue(word) ? 1 : 0;
   }
-  return numbers <= 2 && 2 * numbers < words;
+  return !has_cells || (numbers <= 2 && 2 * numbers < words);
 }
 
 }  // namespace shoal

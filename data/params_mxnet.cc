@@ -109,7 +109,14 @@ void ReadCsr(ByteReader& reader, StoredArray& array) {
                   shape[0], " rows");
   }
   array.indices = ReadIndices(reader, columns, shape[1]);
-  if (count > 0) array.offsets = std::move(firsts);
+  if (count == 0) return;
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    const auto end = array.indices.begin() + firsts[row + 1];
+    if (std::adjacent_find(array.indices.begin() + firsts[row], end, std::greater_equal()) != end) {
+      reader.Reject("the columns in row ", row, " of a csr array do not rise");
+    }
+  }
+  array.offsets = std::move(firsts);
 }
 
 // `room_bytes` is what the file's sparse arrays may still expand to.

@@ -107,6 +107,8 @@ class AllreduceStore final : public StoreBase {
         if (std::ranges::count(devices, value.ctx()) == 0) devices.push_back(value.ctx());
       }
     }
+    // NCCL meets by a call to the scheduler, which must not pass the pushes of tables.
+    if (tables() != nullptr) Drain();
     AbortingOnFailure([&] { collective_->UseDevices(devices); });
     devices_ = devices;
     replicas_.resize(devices.size(), ValueTable(replicas_[0]));

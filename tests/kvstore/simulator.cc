@@ -152,6 +152,7 @@ void Simulator::Collect(size_t process) {
   }
   for (const auto& [step, replies] : ClientOf(process).TakeFinishedRows()) {
     for (const Payload& reply : replies) {
+      if (reply.size() == 0) continue;
       std::ranges::copy(reply.bytes, std::back_inserter(worker.results[step]));
     }
     worker.call_step.reset();

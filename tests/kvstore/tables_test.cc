@@ -319,7 +319,7 @@ TEST_F(LocalTable, WrongCallsChangeNothing) {
   const KeyRows good = RowsOf(*engine_, {1});
   const auto push = [&](const KeyRows& bad) { return [&, bad] { store_->PushRows({good, bad}); }; };
   EXPECT_THAT(push({"t", Vector(*engine_, Floats{1}), good.rows}), FailsWith("float32", "int64"));
-  EXPECT_THAT(push({"t", Vector(*engine_, Ids{1, 2}), good.rows}), FailsWith("(2,3)"));
+  EXPECT_THAT(push({"t", Vector(*engine_, Ids{1, 2}), good.rows}), FailsWith("(2, 3)"));
   EXPECT_THAT(push({"tt", good.ids, good.rows}), FailsWith("did you mean 't'"));
   EXPECT_THAT(([&] { store_->InitTables({{"t", 1}}); }), FailsWith("twice"));
   EXPECT_THAT(([&] { store_->Init({{"t", good.rows}}); }), FailsWith("twice"));

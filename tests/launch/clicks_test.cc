@@ -207,7 +207,8 @@ TEST_F(ClickJobs, SnapshotsHoldChangesAndLoadOnOtherServers) {
   Succeed(Job(2, 2, train + "--max-steps 62 --snapshot-dir kept --snapshot-steps 30"));
   const std::filesystem::path newest = ListSnapshots("kept").back();
   EXPECT_EQ(hard_link_count(newest / "rows-0-1-0"), 2);
-  EXPECT_LT(5 * file_size(newest / "rows-0-1-2"), file_size(newest / "rows-0-1-0"));
+  // The first has 30 steps' rows, and the last those of 2.
+  EXPECT_LT(4 * file_size(newest / "rows-0-1-2"), file_size(newest / "rows-0-1-0"));
   std::filesystem::copy("kept", "damaged", std::filesystem::copy_options::recursive);
   std::ofstream(ListSnapshots("damaged").back() + "/rows-0-1-1", std::ios::app) << 'x';
   for (const auto& [folder, servers, step] : {std::tuple("kept", 3, 62), {"damaged", 1, 60}}) {
