@@ -116,11 +116,13 @@ void Launcher::Reserve(const std::vector<Host>& hosts) {
             StrCat("--ntasks-per-node=", slots)});
 }
 
-// Slurm keeps the hosts until `cat` ends, which is at the latest when this process does.
+// Slurm keeps the hosts until `cat` ends, which is at the latest when this process does. After
+// SIGTERM, one thread of salloc may reap `cat` while another waits for it for ever.
 void Launcher::Allocate(const Words& request) {
-  Tool& salloc =
-      allocation_.emplace(loop_, Words{"salloc", "--quiet", "--job-name=shoal"} + request +
-                                     Words{"sh", "-c", "echo $SLURM_JOB_ID; exec cat"});
+  Tool& salloc = allocation_.emplace(loop_,
+                                     Words{"salloc", "--quiet", "--job-name=shoal"} + request +
+                                         Words{"sh", "-c", "echo $SLURM_JOB_ID; exec cat"},
+                                     SIGHUP);
   const auto answered = [&] {
     for (const std::string& line : salloc.TakeLines()) slurm_job_ = line;
     return !slurm_job_.empty() || salloc.has_ended();

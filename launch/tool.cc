@@ -39,7 +39,7 @@ std::string FindGist(const std::string& errors) {
 
 }  // namespace
 
-Tool::Tool(EventLoop& loop, const Words& command)
+Tool::Tool(EventLoop& loop, const Words& command, int orphan_signal)
     : Source(loop), name_(std::filesystem::path(command.front()).filename()) {
   // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
   std::array<int, 2> ends{};
@@ -53,7 +53,7 @@ Tool::Tool(EventLoop& loop, const Words& command)
                {.input = its_input.get(),
                 .output = output.writer.get(),
                 .error = error.writer.get(),
-                .orphan_signal = SIGTERM});
+                .orphan_signal = orphan_signal});
   output_reader_ = std::move(output.reader);
   error_reader_ = std::move(error.reader);
   output_reader_.StopBlocking();

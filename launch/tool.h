@@ -12,8 +12,8 @@ namespace shoal::launch {
 // A program that the launcher runs for its own ends, such as ssh, and talks to in lines.
 class Tool final : private EventLoop::Source {
  public:
-  // Throws UsageError if it cannot be run.
-  Tool(EventLoop& loop, const Words& command);
+  // Throws UsageError if it cannot be run. It gets the signal if this process dies.
+  Tool(EventLoop& loop, const Words& command, int orphan_signal = SIGTERM);
 
   // These queue, and never block.
   void Write(std::string_view text) { unwritten_ += text; }
