@@ -35,7 +35,13 @@ def main() -> None:
     batch = mx.io.DataBatch([mx.nd.random.uniform(shape=shape)], [labels])
     module = mx.mod.Module(mx.sym.load(options.symbol))
     module.bind([("data", shape)], [("softmax_label", shape[:1])])
-    module.init_params(mx.init.Xavier(factor_type="in", magnitude=2))
+    # MXNet's initializers know BatchNorm's states by a tag that Shoal's symbols do not have.
+    _, _, state_shapes = module.symbol.infer_shape(data=shape)
+    states = {
+        name: mx.nd.full(extents, float(name.endswith("_var")))
+        for name, extents in zip(module.symbol.list_auxiliary_states(), state_shapes, strict=True)
+    }
+    module.init_params(mx.init.Xavier(factor_type="in", magnitude=2), aux_params=states)
     settings = {"learning_rate": options.lr, "momentum": 0.9, "wd": 1e-4}
     module.init_optimizer(kvstore=None, optimizer_params=settings)
 

@@ -107,7 +107,7 @@ def compare_sizes(rows: int, turns: int) -> None:
         jobs[count] = Job(command, SERVE, (1, 4), SHOAL_SHARED_MEMORY="0")
         assert jobs[count].read() == count
     times = [[job.time_step(65536) for job in jobs.values()] for _ in range(turns)]
-    print("| Rows | Servers' peak, GB | Over rows and state | ms for 65,536 ids | Bytes for each id |")
+    print("| Rows | Servers' peak, GB | Over rows and state | ms of a step | Bytes for an id |")
     print("|---|---|---|---|---|")
     for (count, job), own in zip(jobs.items(), zip(*times, strict=True), strict=True):
         traffic = []
@@ -117,7 +117,8 @@ def compare_sizes(rows: int, turns: int) -> None:
             traffic.append(f"{(loopback_bytes() - before) / STEPS / ids:.0f} of {ids:,}")
         peak = job.peak_server_bytes()
         memory = f"{peak / 1e9:.2f} | {peak / count / ROW_BYTES:.2f}"
-        print(f"| {count:,} | {memory} | {1000 * statistics.median(own):.1f} | {', '.join(traffic)} |")
+        ms = 1000 * statistics.median(own)
+        print(f"| {count:,} | {memory} | {ms:.1f} | {', '.join(traffic)} |")
         job.finish()
     print(f"\nA step takes {spread([large / small for small, large in times])} times as long.")
 

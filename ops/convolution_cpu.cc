@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <string_view>
 
 #include "ops/convolution.h"
 #include "ops/cpu_kernel.h"
@@ -144,10 +145,9 @@ std::optional<int64_t> BlockMatching(const Desc& chosen, TensorSpec declared) {
 void ChooseCpuConvolutionFormats(const ConvolutionParams& params, FormatChoice& choice) {
   TensorSpec& data = choice.inputs[kData];
   TensorSpec& output = choice.outputs[0];
-  const auto preferred =
-      DescribeForward(params, onednn::AnyLayout(data.shape.dims()),
-                      onednn::AnyLayout(WeightDims(params, choice.inputs[kWeight].shape)), Desc(),
-                      onednn::AnyLayout(output.shape.dims()));
+  const Desc weight = onednn::AnyLayout(WeightDims(params, choice.inputs[kWeight].shape));
+  const auto preferred = DescribeForward(params, onednn::AnyLayout(data.shape.dims()), weight,
+                                         Desc(), onednn::AnyLayout(output.shape.dims()));
   const std::optional<int64_t> data_block = BlockMatching(preferred.src_desc(), data);
   const std::optional<int64_t> output_block = BlockMatching(preferred.dst_desc(), output);
   // Where oneDNN would pad the channels to whole blocks, channels-last is faster: by half for
@@ -155,6 +155,13 @@ void ChooseCpuConvolutionFormats(const ConvolutionParams& params, FormatChoice& 
   const bool unpadded = data_block && output_block;
   data.channel_block = unpadded ? *data_block : data.shape[1];
   output.channel_block = unpadded ? *output_block : output.shape[1];
+  // One channel counts as channels-last, from which AVX2 has only a reference kernel to blocks.
+  if (data.shape[1] > 1) return;
+  const auto given =
+      DescribeForward(params, onednn::DescOf(data), weight, Desc(), onednn::DescOf(output));
+  if (std::string_view(given.impl_info_str()).starts_with("ref")) {
+    output.channel_block = output.shape[1];
+  }
 }
 
 void RegisterConvolutionCpu(Registry& registry) {

@@ -73,7 +73,8 @@ def epoch(c, iterator):
     batches = []
     while c.number("MXDataIterNext", iterator):
         arrays = [c.new(f"MXDataIterGet{part}", iterator) for part in ("Data", "Label")]
-        batches.append([*(dense(c, one) for one in arrays), c.number("MXDataIterGetPadNum", iterator)])
+        pad = c.number("MXDataIterGetPadNum", iterator)
+        batches.append([*(dense(c, one) for one in arrays), pad])
     c.MXDataIterBeforeFirst(iterator)
     return batches
 
