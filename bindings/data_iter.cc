@@ -57,9 +57,8 @@ const BatchIterator::Batch& BatchOf(DataIterHandle handle) {
 }
 
 }  // namespace
-}  // namespace shoal::capi
 
-using namespace shoal::capi;
+extern "C" {
 
 int MXListDataIters(uint32_t* out_size, DataIterCreator** out_array) {
   return Guard([&] {
@@ -84,8 +83,8 @@ int MXDataIterCreateIter(DataIterCreator handle, uint32_t num_param, const char*
     const IteratorKind& kind = Unwrap<Creator>(handle).kind;
     try {
       ReturnHandle(kind.create(WithoutUnknown(ReadSettings(num_param, keys, vals), kind)), out);
-    } catch (const shoal::Error& error) {
-      shoal::Fail(kind.name, ": ", error.what());
+    } catch (const Error& error) {
+      Fail(kind.name, ": ", error.what());
     }
   });
 }
@@ -123,3 +122,7 @@ int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* ou
 int MXDataIterGetPadNum(DataIterHandle handle, int* pad) {
   return Guard([&] { Deref(pad, "pad") = BatchOf(handle).pad; });
 }
+
+}  // extern "C"
+
+}  // namespace shoal::capi

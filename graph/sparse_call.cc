@@ -194,7 +194,7 @@ NDArray RunSparseCall(const CallRequest& request) {
   Require(!deferred::IsDeferring(), "a call on sparse arrays cannot be deferred");
   Require(!has_target || !autograd::IsRecording(),
           "while autograd records, a call on sparse arrays makes its own output");
-  const NDArray result = Compute(request);
+  NDArray result = Compute(request);
   if (!has_target) return result;
   Require(outputs[0].shape() == result.shape(), "the output has shape ", outputs[0].shape(),
           " but must have ", result.shape());

@@ -12,8 +12,6 @@
 namespace shoal {
 namespace {
 
-using namespace click_input;
-
 constexpr uint64_t kLeastCapacity = 64;
 
 // Moves each sample's first values to the result, and leaves it with the other ids.
@@ -34,15 +32,16 @@ ClickFeed::ClickFeed(const ClickDataset& dataset, std::span<const int64_t> indic
                      const ClickSpec& spec, Engine& engine) {
   ClickBatch batch = dataset.ReadBatch(indices);
   if (!spec.has_fields) {
-    inputs[kOffsets] = HostVector(batch.samples.offsets, engine);
-    inputs[kScales] = HostVector(batch.samples.values, engine);
+    inputs[kOffsetsInput] = HostVector(batch.samples.offsets, engine);
+    inputs[kScalesInput] = HostVector(batch.samples.values, engine);
   } else if (spec.layout.numbers > 0) {
-    inputs[kNumbers] = HostVector(TakeNumbers(batch.samples, spec.layout), engine);
+    inputs[kNumbersInput] = HostVector(TakeNumbers(batch.samples, spec.layout), engine);
   }
   ids =
       HostVector(std::vector<int64_t>(batch.samples.ids.begin(), batch.samples.ids.end()), engine);
-  inputs[kRows] = rows = NDArray({ids.size(), spec.width}, Context::Cpu(), DType::kFloat32, engine);
-  inputs[kLabels] = labels = HostVector(batch.labels, engine);
+  inputs[kRowsInput] = rows =
+      NDArray({ids.size(), spec.width}, Context::Cpu(), DType::kFloat32, engine);
+  inputs[kLabelsInput] = labels = HostVector(batch.labels, engine);
 }
 
 ClickDevice::ClickDevice(const Model& model, const ClickSpec& spec, const BindOptions& options,
@@ -59,12 +58,13 @@ Executor& ClickDevice::Bind(int64_t samples, int64_t capacity, bool trains) {
   if (const auto bound = executors_.find(key); bound != executors_.end()) return bound->second;
   BindArrays arrays = trains ? weights_ : BindArrays{.arguments = weights_.arguments};
   for (const auto& [name, shape] : model_.InputShapes(samples, capacity)) {
-    const DType dtype = name == kPlaces || name == kOffsets ? DType::kInt64 : DType::kFloat32;
+    const DType dtype =
+        name == kPlacesInput || name == kOffsetsInput ? DType::kInt64 : DType::kFloat32;
     const NDArray& input = arrays.arguments[name] = NDArray(shape, options_.ctx, dtype, engine_);
-    if (trains && name == kRows)
+    if (trains && name == kRowsInput)
       arrays.gradients[name] = NDArray(shape, options_.ctx, dtype, engine_);
     input.SetZero();
-    if (name != kPlaces) continue;
+    if (name != kPlacesInput) continue;
     std::vector<int64_t> places(capacity);
     std::iota(places.begin(), places.end(), 0);
     HostVector(places, engine_).CopyTo(input);
@@ -98,7 +98,7 @@ ClickDevice::Result ClickDevice::Run(const ClickFeed& feed, bool trains) {
   executor.outputs().front().CopyTo(result.probabilities);
   if (trains) {
     executor.Backward();
-    result.row_gradients = executor.grad_dict().at(kRows).Slice(0, count);
+    result.row_gradients = executor.grad_dict().at(kRowsInput).Slice(0, count);
   }
   executor.ReleaseOutputs();
   return result;

@@ -10,25 +10,24 @@
 namespace shoal {
 namespace {
 
-using namespace click_input;
-
 constexpr const char* kWidthTag = "__table_width__";
 constexpr const char* kNumbersTag = "__numbers__";
 constexpr const char* kCategoriesTag = "__categories__";
 constexpr const char* kFieldsTag = "__fields__";
 
 Symbol Rows(const ClickSpec& spec) {
-  return Symbol::Variable(kRows, {{kWidthTag, StrCat(spec.width)},
-                                  {kNumbersTag, StrCat(spec.layout.numbers)},
-                                  {kCategoriesTag, StrCat(spec.layout.categories)},
-                                  {kFieldsTag, spec.has_fields ? "1" : "0"}});
+  return Symbol::Variable(kRowsInput, {{kWidthTag, StrCat(spec.width)},
+                                       {kNumbersTag, StrCat(spec.layout.numbers)},
+                                       {kCategoriesTag, StrCat(spec.layout.categories)},
+                                       {kFieldsTag, spec.has_fields ? "1" : "0"}});
 }
 
 // Each sample's sum of rows times values.
 Symbol Pool(const std::string& name, const Symbol& rows, const Symbol& scales) {
-  return Symbol::Apply("EmbeddingBag", name,
-                       {Symbol::Variable(kPlaces), Symbol::Variable(kOffsets), rows, scales},
-                       {{"use_scales", "True"}});
+  return Symbol::Apply(
+      "EmbeddingBag", name,
+      {Symbol::Variable(kPlacesInput), Symbol::Variable(kOffsetsInput), rows, scales},
+      {{"use_scales", "True"}});
 }
 
 Symbol Square(const std::string& name, const Symbol& input) {
@@ -58,7 +57,8 @@ Symbol Reshape(const std::string& name, const Symbol& input, const Shape& shape)
 }
 
 Symbol Loss(const Symbol& logit) {
-  return Symbol::Apply("LogisticRegressionOutput", "click", {logit, Symbol::Variable(kLabels)});
+  return Symbol::Apply("LogisticRegressionOutput", "click",
+                       {logit, Symbol::Variable(kLabelsInput)});
 }
 
 Symbol WithBias(const Symbol& logit) {
@@ -67,7 +67,7 @@ Symbol WithBias(const Symbol& logit) {
 }
 
 Symbol Linear(const ClickSizes& /*sizes*/, const ClickLayout& layout) {
-  return Loss(WithBias(Pool("sum", Rows({1, layout}), Symbol::Variable(kScales))));
+  return Loss(WithBias(Pool("sum", Rows({1, layout}), Symbol::Variable(kScalesInput))));
 }
 
 // A row is an id's own weight, and then its factors. The products of all pairs of ids add up to
@@ -75,7 +75,7 @@ Symbol Linear(const ClickSizes& /*sizes*/, const ClickLayout& layout) {
 Symbol FactorizationMachine(const ClickSizes& sizes, const ClickLayout& layout) {
   const int64_t width = 1 + sizes.num_embed;
   const Symbol rows = Rows({width, layout});
-  const Symbol scales = Symbol::Variable(kScales);
+  const Symbol scales = Symbol::Variable(kScalesInput);
   const Symbol sum = Pool("sum", rows, scales);
   const Symbol squares =
       Pool("squares", Square("row_square", rows), Square("scale_square", scales));
@@ -96,8 +96,8 @@ Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
   Symbol vectors = Reshape("fields", Rows({width, layout, true}), {-1, layout.categories * width});
   Symbol bottom;
   if (layout.numbers > 0) {
-    bottom =
-        Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbers), sizes.num_hidden), width);
+    bottom = Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbersInput), sizes.num_hidden),
+                   width);
     vectors = Join("all_fields", {bottom, vectors});
   }
   const Symbol stack = Reshape("stack", vectors, {0, -1, width});
@@ -111,8 +111,8 @@ Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
 int64_t ReadTag(const Attributes& tags, const std::string& name, int64_t least) {
   const auto found = tags.find(name);
   const int64_t value = found == tags.end() ? -1 : ParseNumber<int64_t>(found->second).value_or(-1);
-  Require(least <= value && value <= protocol::kMaxRowWidth, "the network's '", kRows, "' needs ",
-          name, " from ", least, " to ", protocol::kMaxRowWidth);
+  Require(least <= value && value <= protocol::kMaxRowWidth, "the network's '", kRowsInput,
+          "' needs ", name, " from ", least, " to ", protocol::kMaxRowWidth);
   return value;
 }
 
@@ -134,7 +134,7 @@ const ClickNetwork* FindClickNetwork(const std::string& name) {
 }
 
 std::optional<ClickSpec> ClickSpecOf(const Symbol& symbol) {
-  const Attributes tags = symbol.ListVariableAttributes()[kRows];
+  const Attributes tags = symbol.ListVariableAttributes()[kRowsInput];
   if (!tags.contains(kWidthTag)) return std::nullopt;
   const bool has_fields = ReadTag(tags, kFieldsTag, 0) > 0;
   return ClickSpec{
@@ -144,13 +144,14 @@ std::optional<ClickSpec> ClickSpecOf(const Symbol& symbol) {
 }
 
 Model MakeClickModel(Symbol symbol, const ClickSpec& spec) {
-  return Model::OfInputs(std::move(symbol), kRows, [spec](int64_t samples, int64_t capacity) {
+  return Model::OfInputs(std::move(symbol), kRowsInput, [spec](int64_t samples, int64_t capacity) {
     capacity = spec.has_fields ? samples * spec.layout.categories : std::max<int64_t>(1, capacity);
-    ShapeMap shapes = {{kRows, {capacity, spec.width}}, {kLabels, {samples, 1}}};
+    ShapeMap shapes = {{kRowsInput, {capacity, spec.width}}, {kLabelsInput, {samples, 1}}};
     if (!spec.has_fields) {
-      shapes.insert({{kPlaces, {capacity}}, {kOffsets, {samples + 1}}, {kScales, {capacity}}});
+      shapes.insert(
+          {{kPlacesInput, {capacity}}, {kOffsetsInput, {samples + 1}}, {kScalesInput, {capacity}}});
     } else if (spec.layout.numbers > 0) {
-      shapes[kNumbers] = {samples, spec.layout.numbers};
+      shapes[kNumbersInput] = {samples, spec.layout.numbers};
     }
     return shapes;
   });

@@ -12,14 +12,13 @@
 namespace shoal {
 
 // The inputs of those networks. Each has only those that it needs.
-namespace click_input {
-constexpr const char* kRows = "rows";        // (capacity, width): a row for each id.
-constexpr const char* kPlaces = "places";    // 0 to capacity - 1.
-constexpr const char* kOffsets = "offsets";  // Where each sample's ids begin, and the last's end.
-constexpr const char* kScales = "scales";    // The ids' values.
-constexpr const char* kNumbers = "numbers";  // (samples, numbers).
-constexpr const char* kLabels = "click_label";
-}  // namespace click_input
+constexpr const char* kRowsInput = "rows";      // (capacity, width): a row for each id.
+constexpr const char* kPlacesInput = "places";  // 0 to capacity - 1.
+constexpr const char* kOffsetsInput =
+    "offsets";  // Where each sample's ids begin, and the last's end.
+constexpr const char* kScalesInput = "scales";    // The ids' values.
+constexpr const char* kNumbersInput = "numbers";  // (samples, numbers).
+constexpr const char* kLabelsInput = "click_label";
 
 // What a network needs of its table and its data.
 struct ClickSpec {

@@ -61,6 +61,7 @@ class ClickReplica final : public Replica {
 
   std::vector<BindArrays> arrays() const override {
     std::vector<BindArrays> copies;
+    copies.reserve(devices_.size());
     for (const ClickDevice& device : devices_) copies.push_back(device.weights());
     return copies;
   }

@@ -55,11 +55,11 @@ TEST_F(Csv, EveryMixOfHabitsGivesTheCleanResult) {
       std::string text;
       for (const auto& cell : cells)
         text += StrCat(text.empty() ? "" : separator, quote, cell, quote);
-      return StrCat(text, tail, end, pick({"", "", end, separator + separator + end}));
+      return StrCat(text, tail, end, pick({"", "", end, StrCat(separator, separator, end)}));
     };
 
     std::string text = pick({"", "\xEF\xBB\xBF"});
-    text += pick({"", "Run 7, exported 2026-01-31" + end, "# a comment" + end + end});
+    text += pick({"", "Run 7, exported 2026-01-31" + end, StrCat("# a comment", end, end)});
     if (random() % 2 == 0) text += line({"Label", "x1", "x2", "x3", "x4"});
     Rows expected(1 + random() % 5);
     for (std::vector<float>& row : expected) {

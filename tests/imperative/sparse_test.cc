@@ -47,7 +47,7 @@ TEST(SparseCalls, LargeIdsStayExactOrAreRefused) {
 }
 
 TEST(SparseCalls, MisuseIsNamed) {
-  const auto make = [](StorageType storage, Ids indices, Ids offsets) {
+  const auto make = [](StorageType storage, const Ids& indices, const Ids& offsets) {
     const Shape shape = storage == StorageType::kCsr ? Shape{2} : Shape{2, 1};
     return [=] { return MakeSparse(storage, {2, 1}, {Array({1, 2}, shape), indices, offsets}); };
   };

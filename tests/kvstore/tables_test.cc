@@ -12,10 +12,9 @@
 #include "simulator.h"
 #include "support/expect.h"
 
-namespace shoal {
+namespace shoal::protocol {
 namespace {
 
-using protocol::ForSeeds;
 using test::FailsWith;
 using test::ForkedJob;
 using test::Vector;
@@ -24,7 +23,7 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Ids = std::vector<int64_t>;
-using Floats = std::vector<float>;
+using Values = std::vector<float>;
 
 constexpr int64_t kWidth = 3;
 
@@ -40,7 +39,7 @@ struct Gradients {
   }
 
   Ids ids;
-  Floats rows;
+  Values rows;
 };
 
 // A table of rows that start at zero, with each row updated on its own.
@@ -50,24 +49,24 @@ class PlainTable {
       : optimizer_(Optimizer::Create(optimizer)), admit_after_(admit_after) {}
 
   void Step(uint64_t seed, int step, int workers) {
-    std::map<int64_t, Floats> sums;
+    std::map<int64_t, Values> sums;
     for (int rank = 0; rank < workers; ++rank) {
       const Gradients own(seed, step, rank);
-      std::map<int64_t, Floats> term;
+      std::map<int64_t, Values> term;
       for (size_t i = 0; i < own.ids.size(); ++i) Add(term[own.ids[i]], &own.rows[i * kWidth]);
       for (const auto& [id, row] : term) Add(sums[id], row.data());
     }
     for (const auto& [id, sum] : sums) {
       if (++sightings_[id] < admit_after_) continue;
-      Floats& row = rows_[id];
+      Values& row = rows_[id];
       row.resize(kWidth * (1 + optimizer_->num_states()));
       const WeightUpdate update{row.data(), sum.data(), row.data() + kWidth, kWidth, step + 1};
       optimizer_->Update({}, std::span(&update, 1));
     }
   }
 
-  Floats Read(const Ids& ids) const {
-    Floats values(ids.size() * kWidth);
+  Values Read(const Ids& ids) const {
+    Values values(ids.size() * kWidth);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (rows_.contains(ids[i]))
         std::copy_n(rows_.at(ids[i]).begin(), kWidth, &values[i * kWidth]);
@@ -78,7 +77,7 @@ class PlainTable {
   int64_t size() const { return std::ssize(rows_); }
 
  private:
-  static void Add(Floats& sum, const float* row) {
+  static void Add(Values& sum, const float* row) {
     sum.resize(kWidth);
     for (int i = 0; i < kWidth; ++i) sum[i] += row[i];
   }
@@ -86,7 +85,7 @@ class PlainTable {
   std::unique_ptr<Optimizer> optimizer_;
   int admit_after_;
   std::map<int64_t, int> sightings_;
-  std::map<int64_t, Floats> rows_;
+  std::map<int64_t, Values> rows_;
 };
 
 OptimizerSpec OptimizerFor(uint64_t seed) {
@@ -98,12 +97,12 @@ OptimizerSpec OptimizerFor(uint64_t seed) {
   return all[seed % all.size()];
 }
 
-KeyRows RowsOf(Engine& engine, const Ids& ids, Floats rows = {}) {
+KeyRows RowsOf(Engine& engine, const Ids& ids, Values rows = {}) {
   rows.resize(ids.size() * kWidth);
   return {"t", Vector(engine, ids), Vector(engine, rows)};
 }
 
-Floats Pull(KVStore& store, Engine& engine, const Ids& ids,
+Values Pull(KVStore& store, Engine& engine, const Ids& ids,
             UnseenRows unseen = UnseenRows::kInitial) {
   const KeyRows pull = RowsOf(engine, ids);
   store.PullRows({pull}, unseen);
@@ -155,7 +154,7 @@ TEST(Tables, PushesOfManyMessagesArriveWhole) {
     store.SetOptimizer({"sgd", {{"lr", "1"}}});
     Ids ids(300'000);
     std::iota(ids.begin(), ids.end(), 0);
-    Floats rows(ids.size() * kWidth);
+    Values rows(ids.size() * kWidth);
     std::iota(rows.begin(), rows.end(), 0.0F);
     store.PushRows({RowsOf(engine, ids, rows)});
     for (float& value : rows) value *= -2;
@@ -173,11 +172,11 @@ TEST(Tables, AsynchronousPushesAllCountAndKeepTheirBound) {
       constexpr int kSteps = 40;
       store.InitTables({{.key = "t", .width = kWidth, .engine = &engine}});
       store.SetOptimizer({"sgd", {{"lr", "1"}}});
-      Floats counts(kWidth);  // Each worker counts its pushes in an element of its own.
+      Values counts(kWidth);  // Each worker counts its pushes in an element of its own.
       counts[store.rank()] = -1;
       for (int step = 1; step <= kSteps; ++step) {
         store.PushRows({RowsOf(engine, {7}, counts)});
-        const Floats seen = Pull(store, engine, {7});
+        const Values seen = Pull(store, engine, {7});
         EXPECT_EQ(seen[store.rank()], step);
         EXPECT_GE(std::ranges::min(seen), step - staleness.value_or(kSteps));
       }
@@ -209,7 +208,7 @@ TEST(Tables, WorkersThatDisagreeAreNamed) {
 TEST(Tables, RowSparseKeysWorkAsInMxnet) {
   const auto work = [](KVStore& store, Engine& engine) {
     const Shape shape = {int64_t{1} << 40, 2};
-    const auto rows_of = [&](Ids ids, const Floats& values) {
+    const auto rows_of = [&](Ids ids, const Values& values) {
       const NDArray stored = Vector(engine, values).Reshape({std::ssize(ids), 2});
       return MakeSparse(StorageType::kRowSparse, shape, {stored, std::move(ids)});
     };
@@ -231,7 +230,7 @@ TEST(Tables, RowSparseKeysWorkAsInMxnet) {
     EXPECT_THAT(([&] { store.Pull({{.key = "w", .outputs = {output}}}); }),
                 FailsWith("RowSparsePull"));
     EXPECT_THAT(([&] {
-                  store.RowSparsePull({{"w", Vector(engine, Floats{0x1p24F}), output}});
+                  store.RowSparsePull({{"w", Vector(engine, Values{0x1p24F}), output}});
                 }),
                 FailsWith("float32", "int64"));
   };
@@ -253,9 +252,9 @@ class LocalTable : public testing::Test {
     store_->SetOptimizer({"adagrad", {{"lr", "1"}}});
   }
   void Touch(const Ids& ids) {
-    store_->PushRows({RowsOf(*engine_, ids, Floats(ids.size() * kWidth, 1))});
+    store_->PushRows({RowsOf(*engine_, ids, Values(ids.size() * kWidth, 1))});
   }
-  Floats Peek(const Ids& ids) { return Pull(*store_, *engine_, ids, UnseenRows::kZero); }
+  Values Peek(const Ids& ids) { return Pull(*store_, *engine_, ids, UnseenRows::kZero); }
 
   std::unique_ptr<Engine> engine_ = Engine::Create({.cpu_threads = 1});
   std::unique_ptr<KVStore> store_;
@@ -263,7 +262,7 @@ class LocalTable : public testing::Test {
 
 TEST_F(LocalTable, ARowStartsFromSeedAndIdAndAPullAddsNone) {
   Start({.init_scale = 0.5F, .seed = 1});
-  const Floats first = Pull(*store_, *engine_, {1, 1 + (int64_t{1} << 32)});
+  const Values first = Pull(*store_, *engine_, {1, 1 + (int64_t{1} << 32)});
   EXPECT_THAT(first, Each(AllOf(testing::Gt(-0.5), testing::Lt(0.5), testing::Ne(0))));
   EXPECT_NE(first[0], first[kWidth]);
   EXPECT_THAT(Peek({1}), Each(0));
@@ -318,7 +317,7 @@ TEST_F(LocalTable, WrongCallsChangeNothing) {
   Start({});
   const KeyRows good = RowsOf(*engine_, {1});
   const auto push = [&](const KeyRows& bad) { return [&, bad] { store_->PushRows({good, bad}); }; };
-  EXPECT_THAT(push({"t", Vector(*engine_, Floats{1}), good.rows}), FailsWith("float32", "int64"));
+  EXPECT_THAT(push({"t", Vector(*engine_, Values{1}), good.rows}), FailsWith("float32", "int64"));
   EXPECT_THAT(push({"t", Vector(*engine_, Ids{1, 2}), good.rows}), FailsWith("(2, 3)"));
   EXPECT_THAT(push({"tt", good.ids, good.rows}), FailsWith("did you mean 't'"));
   EXPECT_THAT(([&] { store_->InitTables({{"t", 1}}); }), FailsWith("twice"));
@@ -330,7 +329,6 @@ TEST_F(LocalTable, WrongCallsChangeNothing) {
 }
 
 TEST(Simulation, TablesGiveThePlainBitsOverAnyNetwork) {
-  using namespace protocol;
   ForSeeds(100, [](uint64_t seed) {
     std::mt19937_64 random(seed);
     const JobConfig job = RandomJob(random);
@@ -379,4 +377,4 @@ TEST(Simulation, TablesGiveThePlainBitsOverAnyNetwork) {
 }
 
 }  // namespace
-}  // namespace shoal
+}  // namespace shoal::protocol
