@@ -9,9 +9,12 @@
 #include <shoal/engine/error.h>
 
 #include "bindings/returned.h"
+#include "ops/stray_labels.h"
 
 namespace shoal::capi {
 namespace {
+
+[[gnu::constructor]] void BeAsLenientAsMxnet() { AllowStrayLabels(); }
 
 std::string DescribeException() {
   try {

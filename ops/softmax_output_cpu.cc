@@ -1,13 +1,28 @@
+#include <glog/logging.h>
+
+#include <atomic>
+
 #include <shoal/engine/error.h>
 
 #include "ops/cpu_kernel.h"
 #include "ops/softmax_output.h"
+#include "ops/stray_labels.h"
 #include "ops/vector_math.h"
 
 namespace shoal {
 namespace {
 
 using enum SoftmaxOutputParams::Input;
+
+std::atomic<bool> allows_stray_labels = false;
+
+void ReportStrayLabel(int64_t row, float label, int64_t classes) {
+  const auto describe = [=] {
+    return StrCat("the label in row ", row, " is ", label, "; expected 0 to ", classes - 1);
+  };
+  if (!allows_stray_labels) Fail(describe());
+  LOG_FIRST_N(WARNING, 1) << "SoftmaxOutput: " << describe() << ". Such labels match no class";
+}
 
 // `x` and `p` may be the same memory.
 void Softmax(const float* x, float* p, int64_t classes, int64_t stride) {
@@ -90,9 +105,8 @@ class SoftmaxOutputCpu final : public Operator {
     int64_t valid = 0;
     for (int64_t row = 0; row < geometry_.labels(); ++row) {
       if (geometry_.IsIgnoreLabel(labels[row])) continue;
-      Require(labels[row] >= 0 && labels[row] < static_cast<float>(geometry_.classes),
-              "the label in row ", row, " is ", labels[row], "; expected 0 to ",
-              geometry_.classes - 1);
+      const bool fits = labels[row] >= 0 && labels[row] < static_cast<float>(geometry_.classes);
+      if (!fits) ReportStrayLabel(row, labels[row], geometry_.classes);
       ++valid;
     }
     return valid;
@@ -102,6 +116,8 @@ class SoftmaxOutputCpu final : public Operator {
 };
 
 }  // namespace
+
+void AllowStrayLabels() { allows_stray_labels = true; }
 
 void RegisterSoftmaxOutputCpu(Registry& registry) {
   registry.AddKernel<SoftmaxOutputParams, SoftmaxOutputCpu>(DeviceType::kCpu);

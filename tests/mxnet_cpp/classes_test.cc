@@ -157,6 +157,17 @@ TEST(MxnetCppSymbol, VariablesWithoutNamesStayApartAndALabelIsNamedAsInMxnet) {
               ElementsAre(HasSubstr("variable"), HasSubstr("variable"), "label"));
 }
 
+TEST(MxnetCppSymbol, ALabelOutOfRangeMatchesNoClassAsInMxnet) {
+  const Symbol net = SoftmaxOutput(Symbol("x"), Symbol("y"));
+  const std::unique_ptr<Executor> executor(net.SimpleBind(
+      kCpu, {{"x", NDArray(Floats(4, 0), Shape(2, 2), kCpu)}, {"y", NDArray(Floats{1, 107})}}));
+  executor->Forward(true);
+  executor->Backward();
+  Floats gradient;
+  executor->grad_arrays[0].SyncCopyToCPU(&gradient);
+  EXPECT_THAT(gradient, ElementsAre(0.5, -0.5, 0.5, 0.5));
+}
+
 TEST(MxnetCppSymbol, ArithmeticHasTheRightValuesAndGradients) {
   const Symbol x("x");
   const Symbol net = 1 - 8 / x + _PowerScalar(x, 2) * x;
