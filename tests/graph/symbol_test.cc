@@ -262,8 +262,11 @@ void ExpectBothPassesToRun(const Symbol& symbol, const ShapeMap& shapes,
       FillByRepeating(array, name.ends_with("_bias") || name.ends_with("_parameters") ? 0 : 1, 0.1);
     }
   }
+  // Not the outputs themselves, whose gradient through L2Normalization is zero.
+  std::vector<NDArray> heads;
+  for (const Shape& shape : output_shapes) FillByRepeating(heads.emplace_back(shape), 0, 1);
   executor.Forward(true);
-  executor.Backward(executor.outputs());
+  executor.Backward(heads);
   const auto is_finite = [](float x) { return std::isfinite(x); };
   for (size_t i = 0; i < output_shapes.size(); ++i) {
     EXPECT_EQ(executor.outputs().at(i).shape(), output_shapes[i]);
@@ -279,7 +282,7 @@ void ExpectBothPassesToRun(const Symbol& symbol, const ShapeMap& shapes,
   // In training, a BatchNorm that sees one value for each channel passes no gradient.
   if (is_zero()) {
     executor.Forward(false);
-    executor.Backward(executor.outputs());
+    executor.Backward(heads);
   }
   EXPECT_FALSE(is_zero());
   EXPECT_TRUE(std::ranges::all_of(gradient.ToVector(), is_finite));
