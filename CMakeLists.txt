@@ -3,6 +3,7 @@ project(Shoal VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SHOAL_TESTS "Build the tests, examples and benchmarks" ON)
 option(SHOAL_CUDA "Build for NVIDIA GPUs too" OFF)
+option(SHOAL_PYTHON "Build the Python package" OFF)
 option(SHOAL_WERROR "Treat warnings as errors" OFF)
 set(SHOAL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -16,6 +17,10 @@ include(cmake/Room.cmake)
 foreach(room engine ops graph net scheduler server kvstore data worker launch bindings)
   add_subdirectory(${room})
 endforeach()
+
+if(SHOAL_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
 
 if(SHOAL_TESTS)
   enable_testing()
