@@ -13,6 +13,7 @@ pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg>=2.1) # libjpeg-turbo
 pkg_check_modules(munge REQUIRED IMPORTED_TARGET munge)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(xxhash REQUIRED libxxhash>=0.8) # Only its header is used.
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.3)

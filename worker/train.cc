@@ -36,8 +36,8 @@ GroupOptions GroupOf(const TrainOptions& options, bool is_only_worker) {
   return group;
 }
 
-void Finish(const TrainOptions& options, Report report, const std::vector<Context>& devices,
-            KVStore& store) {
+Report Finish(const TrainOptions& options, Report report, const std::vector<Context>& devices,
+              KVStore& store) {
   for (const Context device : devices) {
     if (!device.is_gpu()) continue;
     report.peak_gpu_memory_bytes =
@@ -46,9 +46,10 @@ void Finish(const TrainOptions& options, Report report, const std::vector<Contex
   report.restarts = static_cast<int>(JobConfig::GenerationFromEnvironment());
   if (store.rank() == 0 && !options.report.empty()) WriteReport(options.report, report);
   store.Close();
+  return report;
 }
 
-void TrainWhole(const TrainOptions& options, const Problem& problem) {
+Report TrainWhole(const TrainOptions& options, const Problem& problem, const Observers& observers) {
   const std::unique_ptr<Engine> engine = MakeEngine(options.cpus);
   // It goes before the engine does, and so fails the tasks that still wait for a peer.
   const std::unique_ptr<KVStore> store = KVStore::Create(options.kv_store, StoreOptionsOf(options));
@@ -63,10 +64,11 @@ void TrainWhole(const TrainOptions& options, const Problem& problem) {
   const auto replica =
       problem.clicks ? MakeClickReplica(options, problem, *problem.clicks, group, *engine, *store)
                      : MakeWholeReplica(problem.model, group, options.top_k, *engine);
-  Finish(options, Trainer(options, problem, *engine, team, *replica).Run(), group.contexts, *store);
+  return Finish(options, Trainer(options, problem, *engine, team, *replica).Run(observers),
+                group.contexts, *store);
 }
 
-void TrainSplit(const TrainOptions& options, const Problem& problem) {
+Report TrainSplit(const TrainOptions& options, const Problem& problem, const Observers& observers) {
   PlaceWishes wishes = PlaceWishes::Of(options.split);
   const std::unique_ptr<Engine> engine = MakeEngine(std::max(options.cpus, wishes.CountCpus()));
   Mesh mesh(CanonicalStoreType(options.kv_store) == "nccl");
@@ -87,7 +89,10 @@ void TrainSplit(const TrainOptions& options, const Problem& problem) {
       .bind = group.bind,
       .engine = *engine};
   const SplitPlan plan = PlanSplit(task, mesh, options.split.save_plan);
-  if (options.split.dry_run) return mesh.Close();
+  if (options.split.dry_run) {
+    mesh.Close();
+    return {};
+  }
   resumption.KeepLayout(plan.layout);
 
   std::vector<Context> devices;
@@ -99,19 +104,19 @@ void TrainSplit(const TrainOptions& options, const Problem& problem) {
                   devices.empty() ? Context::Cpu() : Context::Pinned(devices[0].id)};
   const auto replica =
       MakeSplitReplica(problem.model, group, options.top_k, *engine, plan.layout, mesh);
-  Report report = Trainer(options, problem, *engine, team, *replica).Run();
+  Report report = Trainer(options, problem, *engine, team, *replica).Run(observers);
   report.predicted_step_seconds = plan.step_seconds;
-  Finish(options, report, devices, *store);
+  return Finish(options, report, devices, *store);
 }
 
 }  // namespace
 
-void Train(const TrainOptions& options) {
+Report Train(const TrainOptions& options, const Observers& observers) {
   CheckTrainOptions(options);
   RequireGpus(options.devices);
   const Problem problem = OpenProblem(options);
   if (!options.params.empty()) RequireWeightsToFit(problem.model, options.params);
-  (options.split.given() ? TrainSplit : TrainWhole)(options, problem);
+  return (options.split.given() ? TrainSplit : TrainWhole)(options, problem, observers);
 }
 
 }  // namespace shoal

@@ -14,6 +14,7 @@
 #include "worker/fine_tuning.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
+#include "worker/train_observer.h"
 
 namespace shoal {
 
@@ -104,6 +105,6 @@ StoreOptions StoreOptionsOf(const TrainOptions& options);
 void CheckTrainOptions(const TrainOptions& options);
 
 // Runs one worker of a job to its end. Throws UsageError for a wrong call, and Error otherwise.
-void Train(const TrainOptions& options);
+Report Train(const TrainOptions& options, const Observers& observers = {});
 
 }  // namespace shoal

@@ -123,7 +123,9 @@ Trainer::Trainer(const TrainOptions& options, const Problem& problem, Engine& en
       replica_(replica),
       train_loader_(problem.data.train, team.ShardingOf(*problem.data.train), engine, team.host),
       length_(RunLengthOf(options, train_loader_.sharding().steps_per_epoch())),
-      sync_(StartWeights(options, problem.model, replica, AgreeOnOptimizer(), team)) {
+      optimizer_spec_(AgreeOnOptimizer()),
+      optimizer_(Optimizer::Create(optimizer_spec_)),
+      sync_(StartWeights(options, problem.model, replica, optimizer_spec_, team)) {
   const std::shared_ptr<const Dataset>& validation = problem.data.validation;
   if (validation != nullptr) {
     validation_loader_.emplace(validation, team.ShardingOf(*validation), engine, team.host);
@@ -171,7 +173,8 @@ OptimizerSpec Trainer::AgreeOnOptimizer() {
   return OptimizerOf(options_, length, labels / static_cast<double>(length.updates_per_step));
 }
 
-Report Trainer::Run() {
+Report Trainer::Run(const Observers& observers) {
+  observers_ = observers;
   const int64_t num_epochs =
       (length_.steps + length_.steps_per_epoch - 1) / length_.steps_per_epoch;
   const bool leads = store_.rank() == 0;
@@ -180,7 +183,6 @@ Report Trainer::Run() {
   Report report{.num_workers = store_.num_workers(),
                 .global_batch_size = train_loader_.sharding().global_batch_size,
                 .epochs = std::max<int64_t>(0, first_step - 1) / length_.steps_per_epoch,
-                .steps = length_.steps,
                 .top_k = options_.top_k};
   LOG_IF(INFO, leads) << "training on " << DescribeData(problem_) << " for " << length_.steps
                       << " steps, with a global batch of " << report.global_batch_size;
@@ -194,14 +196,15 @@ Report Trainer::Run() {
                      .first_step = first_step});
   while (report.epochs < num_epochs) {
     TrainEpoch(report.epochs++, progress);
+    report.steps = std::min(length_.steps, report.epochs * length_.steps_per_epoch);
+    report.samples_per_second = throughput_.samples_per_second();
     SumScores();
     report.train = std::exchange(summed_score_, {});
     sync_.Settle();
     if (validation_loader_) {
       report.validation = SumOverWorkers(Validate());
       Require(std::isfinite(report.validation->loss()),
-              "the validation loss is not finite after step ",
-              std::min(length_.steps, report.epochs * length_.steps_per_epoch),
+              "the validation loss is not finite after step ", report.steps,
               "; lower --lr, or look for NaN in the validation data");
     }
     replica_.Summarize(report);
@@ -210,10 +213,10 @@ Report Trainer::Run() {
     LOG_IF(INFO, leads) << Summarize(report, num_epochs);
     if (!options_.model_prefix.empty())
       SaveCheckpoint(options_, report.epochs, problem_, replica_, leads);
+    if (!AllGoOn(report)) break;
   }
   if (SnapshotKeeper* keeper = team_.resumption.keeper()) keeper->Close();
-  report.samples_per_second = throughput_.samples_per_second();
-  LOG_IF(INFO, leads) << fmt::format("finished {} steps at {:.1f} samples/s", length_.steps,
+  LOG_IF(INFO, leads) << fmt::format("finished {} steps at {:.1f} samples/s", report.steps,
                                      report.samples_per_second);
   return report;
 }
@@ -254,6 +257,7 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
               "; lower --lr, or look for NaN and huge values in the data");
       const int64_t labels = train_loader_.CountGlobalLabels(scored++ % length_.steps_per_epoch);
       progress.FinishStep(score, labels);
+      Announce(scored, score, labels);
       global_samples += labels;
       own_score_ += score;
     }
@@ -264,6 +268,23 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
   }
   engine_.WaitForAll();
   throughput_.Stop(global_samples);
+}
+
+void Trainer::Announce(int64_t step, const Score& score, int64_t global_samples) {
+  const StepResult result{
+      .epoch = (step - 1) / length_.steps_per_epoch + 1,
+      .step = step,
+      .num_steps = length_.steps,
+      .score = score,
+      .global_samples = global_samples,
+      .learning_rate = optimizer_->LearningRate((step - 1) * CountUpdatesPerStep(store_) + 1)};
+  for (TrainObserver* observer : observers_) observer->OnStep(result);
+}
+
+bool Trainer::AllGoOn(const Report& report) {
+  double stops = 0;
+  for (TrainObserver* observer : observers_) stops += observer->OnEpoch(report) ? 0 : 1;
+  return store_.SumOverWorkers({stops})[0] == 0;
 }
 
 void Trainer::SumScores() { summed_score_ += SumOverWorkers(std::exchange(own_score_, {})); }

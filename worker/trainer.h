@@ -6,6 +6,7 @@
 #include <shoal/kvstore/kvstore.h>
 
 #include "data/batch_loader.h"
+#include "ops/optimizer.h"
 #include "worker/problem.h"
 #include "worker/progress.h"
 #include "worker/recipe.h"
@@ -36,13 +37,15 @@ class Trainer {
   Trainer(const TrainOptions& options, const Problem& problem, Engine& engine, const Team& team,
           Replica& replica);
 
-  Report Run();
+  Report Run(const Observers& observers);
 
  private:
   OptimizerSpec AgreeOnOptimizer();
   void StartSnapshots();
   void TrainEpoch(int64_t epoch, Progress& progress);
   void TrainSteps(Range steps, Progress& progress);
+  void Announce(int64_t step, const Score& score, int64_t global_samples);
+  bool AllGoOn(const Report& report);
   void SumScores();
   Score Validate();
   Score SumOverWorkers(const Score& score);
@@ -56,7 +59,10 @@ class Trainer {
   BatchLoader train_loader_;
   std::optional<BatchLoader> validation_loader_;
   RunLength length_;
+  OptimizerSpec optimizer_spec_;
+  std::unique_ptr<Optimizer> optimizer_;  // For its schedule; the store runs its own.
   WeightSync sync_;
+  Observers observers_;
   Throughput throughput_;
   // The epoch's score so far is the sum of the first, and of every replica's second.
   Score summed_score_;
