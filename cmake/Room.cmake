@@ -3,7 +3,7 @@
 # Builds the current folder's .cc files as the library shoal_NAME. The source root is on no
 # include path: a room sees "other/header.h" only through a link that USES passes on, so an
 # include against the layering does not compile. It adds the files in cuda/, or in a build without
-# CUDA their stand-ins in no_cuda/.
+# CUDA their stand-ins in no_cuda/. A room with an include/ joins the list SHOAL_PUBLIC_ROOMS.
 function(shoal_room name)
   cmake_parse_arguments(room "" "EXCLUDE" "USES;LIBRARIES;SOURCES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
@@ -29,6 +29,7 @@ function(shoal_room name)
   target_include_directories(shoal_${name} PUBLIC ${view})
   if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
     target_include_directories(shoal_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    set_property(GLOBAL APPEND PROPERTY SHOAL_PUBLIC_ROOMS ${name})
   endif()
 
   list(TRANSFORM room_USES PREPEND shoal_)

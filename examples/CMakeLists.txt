@@ -1,15 +1,10 @@
-# Each .cc file is a program that sees only the public headers, and a test that passes if it exits
-# with 0.
-add_library(shoal_libraries INTERFACE)
-target_link_libraries(shoal_libraries INTERFACE $<LINK_ONLY:shoal_worker>)
-
-file(GLOB public_headers LIST_DIRECTORIES true ${PROJECT_SOURCE_DIR}/*/include)
+# Each .cc file is a program that sees only the public headers and the shared library, and a test
+# that passes if it exits with 0.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
-  target_include_directories(example_${name} PRIVATE ${public_headers})
-  target_link_libraries(example_${name} PRIVATE shoal_libraries)
+  target_link_libraries(example_${name} PRIVATE shoal_shared)
   add_test(NAME examples/${name} COMMAND example_${name})
   set_tests_properties(examples/${name} PROPERTIES LABELS examples TIMEOUT 300)
 endforeach()

@@ -17,6 +17,9 @@ foreach(name io kvstore monitor operator)
 endforeach()
 
 add_library(mxnet_cpp INTERFACE)
-target_include_directories(mxnet_cpp INTERFACE ${PROJECT_BINARY_DIR}/include)
-target_link_libraries(mxnet_cpp INTERFACE shoal_shared)
+target_include_directories(mxnet_cpp INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bindings/include>
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+# Without the C++20 that Shoal's own headers ask for.
+target_link_libraries(mxnet_cpp INTERFACE $<LINK_ONLY:shoal_shared>)
 add_dependencies(mxnet_cpp mxnet_cpp_op_header)

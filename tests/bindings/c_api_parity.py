@@ -471,7 +471,9 @@ def expect_same_signatures(library):
     )
     declared = set(declarations())
     listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    exported = {line.split()[-1] for line in listing.splitlines()}
+    names = (line.split()[-1] for line in listing.splitlines())
+    # tests/install/exports.py checks those of the C++ API.
+    exported = {name for name in names if not re.match("_Z[A-Z]+5shoal", name)}
     assert exported == declared, exported ^ declared
 
 
