@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(Shoal VERSION 0.1.0 LANGUAGES C CXX)
+project(Shoal VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Trains neural networks across processes, GPUs and machines")
 
 option(SHOAL_TESTS "Build the tests, examples and benchmarks" ON)
 option(SHOAL_CUDA "Build for NVIDIA GPUs too" OFF)
@@ -20,6 +21,12 @@ endforeach()
 
 if(SHOAL_PYTHON)
   add_subdirectory(bindings/python)
+endif()
+
+# A wheel has its own layout.
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
 endif()
 
 if(SHOAL_TESTS)
