@@ -1,7 +1,6 @@
 #include <mxnet/c_predict_api.h>
 
 #include <shoal/data/params.h>
-#include <shoal/engine/sparse.h>
 
 #include "bindings/arguments.h"
 #include "bindings/executor.h"
@@ -11,15 +10,22 @@
 #include "bindings/process.h"
 #include "bindings/returned.h"
 #include "data/convert.h"
+#include "data/params_file.h"
 
 namespace shoal::capi {
 namespace {
 
+// Sparse arrays become dense, within the limit that ListStoredArrays sets.
 std::vector<NamedArray> ReadParams(const void* bytes, int size) {
-  std::vector<NamedArray> arrays =
-      ParseParams(ReadList(static_cast<const std::byte*>(bytes), size, "the .params file"));
-  for (NamedArray& entry : arrays) {
-    if (!entry.array.is_null()) entry.array = CastStorage(entry.array, StorageType::kDense);
+  const auto file = ReadList(static_cast<const std::byte*>(bytes), size, "the .params file");
+  std::vector<NamedArray> arrays;
+  for (const StoredArray& stored : ListStoredArrays("the buffer", file)) {
+    NDArray array;
+    if (stored.shape.ndim() > 0) {
+      array = NDArray(stored.shape, Context::Cpu(), stored.dtype);
+      stored.Read(stored.dtype, array.bytes());
+    }
+    arrays.push_back({stored.name, array});
   }
   return arrays;
 }

@@ -5,6 +5,9 @@
 #include <deque>
 #include <thread>
 
+#include <shoal/data/params.h>
+#include <shoal/engine/sparse.h>
+
 #include "net/address.h"
 #include "parity/oracle.h"
 
@@ -202,6 +205,37 @@ TEST_F(CApi, PredictorsOfSeveralThreadsShareOnlyTheirWeights) {
       }
     });
   }
+}
+
+TEST_F(CApi, SparseWeightsAreMadeDenseOnlyWithinTheLimit) {
+  const auto file_with = [](int64_t rows) {
+    const NDArray values({1, 2});
+    values.CopyFrom<float>({1.5, -2});
+    SaveParams("w.params", {{"w", MakeSparse(StorageType::kRowSparse, {rows, 2}, {values, {1}})}});
+    return ReadFile("w.params");
+  };
+  NDListHandle list = nullptr;
+  uint32_t count = 0;
+  const std::string small = file_with(3);
+  Ok(MXNDListCreate(small.data(), small.size(), &list, &count));
+  const char* name = nullptr;
+  const float* values = nullptr;
+  const uint32_t* shape = nullptr;
+  uint32_t ndim = 0;
+  Ok(MXNDListGet(list, 0, &name, &values, &shape, &ndim));
+  ASSERT_THAT(std::vector(shape, shape + ndim), ElementsAre(3, 2));
+  EXPECT_THAT(Floats(values, values + 6), ElementsAre(0, 0, 1.5, -2, 0, 0));
+
+  const std::string huge = file_with(int64_t{1} << 40);
+  EXPECT_THAT(ErrorOf(MXNDListCreate(huge.data(), huge.size(), &list, &count)),
+              HasSubstr("limit of 16"));
+  const char* json = nullptr;
+  Ok(MXSymbolSaveToJSON(Variable("w"), &json));
+  const uint32_t start = 0;
+  PredictorHandle predictor = nullptr;
+  EXPECT_THAT(ErrorOf(MXPredCreate(json, huge.data(), huge.size(), 1, 0, 0, nullptr, &start,
+                                   nullptr, &predictor)),
+              HasSubstr("limit of 16"));
 }
 
 TEST_F(CApi, RowSparsePullGivesTheRowsAskedFor) {
