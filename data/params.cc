@@ -9,6 +9,7 @@
 #include "data/convert.h"
 #include "data/params_file.h"
 #include "engine/indices.h"
+#include "engine/sparse_layout.h"
 
 namespace shoal {
 namespace {
@@ -47,14 +48,11 @@ void StoredArray::Read(DType type, std::byte* target) const {
     return ConvertElements(dtype, elements.data(), type, target, shape.size());
   }
   if (shape.size() > 0) std::memset(target, 0, shape.size() * SizeOf(type));
-  const bool is_csr = storage == StorageType::kCsr;
-  const int64_t row_size = shape.Product(1, shape.ndim());
-  const int64_t run = is_csr ? 1 : row_size;
-  for (int64_t i = 0, row = 0; i < std::ssize(indices); ++i) {
-    while (is_csr && offsets[row + 1] <= i) ++row;
-    ConvertElements(dtype, elements.data() + i * run * SizeOf(dtype), type,
-                    target + (row * row_size + indices[i] * run) * SizeOf(type), run);
-  }
+  SparseLayout{storage, shape, indices, offsets}.ForEachRun(
+      [&](int64_t from, int64_t to, int64_t count) {
+        ConvertElements(dtype, elements.data() + from * SizeOf(dtype), type,
+                        target + to * SizeOf(type), count);
+      });
 }
 
 std::vector<StoredArray> ListStoredArrays(const MappedFile& file) {

@@ -10,6 +10,7 @@
 #include "engine/array_chunk.h"
 #include "engine/copies.h"
 #include "engine/indices.h"
+#include "engine/sparse_layout.h"
 
 namespace shoal {
 
@@ -91,16 +92,14 @@ NDArray Rearrange(const NDArray& source, Shape shape,
 
 NDArray ToDense(const NDArray& sparse) {
   const std::shared_ptr<const SparseParts> parts = PartsOf(sparse);
-  const bool is_csr = sparse.storage_type() == StorageType::kCsr;
-  const auto fill = [parts, is_csr, row_bytes = RowBytes(sparse), bytes = SizeOf(sparse.dtype())](
-                        const std::byte* values, std::span<std::byte> dense) {
+  const SparseLayout layout{sparse.storage_type(), sparse.shape(), parts->indices, parts->offsets};
+  // `parts` keeps the layout's lists alive.
+  const auto fill = [parts, layout, bytes = SizeOf(sparse.dtype())](const std::byte* values,
+                                                                    std::span<std::byte> dense) {
     std::ranges::fill(dense, std::byte{0});
-    const int64_t run_bytes = is_csr ? bytes : row_bytes;
-    for (int64_t i = 0, row = 0; i < std::ssize(parts->indices); ++i) {
-      while (is_csr && parts->offsets[row + 1] <= i) ++row;
-      std::copy_n(values + i * run_bytes, run_bytes,
-                  dense.data() + row * row_bytes + parts->indices[i] * run_bytes);
-    }
+    layout.ForEachRun([&](int64_t from, int64_t to, int64_t count) {
+      std::copy_n(values + from * bytes, count * bytes, dense.data() + to * bytes);
+    });
   };
   return Rearrange(parts->values, sparse.shape(), fill);
 }
