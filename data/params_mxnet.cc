@@ -1,6 +1,5 @@
 // MXNet's .params format, in every version.
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <string_view>
 
@@ -10,6 +9,7 @@
 #include "data/byte_reader.h"
 #include "data/convert.h"
 #include "data/params_file.h"
+#include "engine/sparse_layout.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -67,18 +67,16 @@ ArrayInfo ReadIndexHeader(ByteReader& reader) {
   return {.shape = ReadShape(reader), .dtype = dtype};
 }
 
-// Each must be below `bound`.
-std::vector<int64_t> ReadIndices(ByteReader& reader, const ArrayInfo& header, int64_t bound) {
+std::vector<int64_t> ReadIndices(ByteReader& reader, const ArrayInfo& header) {
   const std::span<const std::byte> bytes = reader.TakeElements(header.shape, header.dtype);
   std::vector<int64_t> indices(header.shape.size());
   ConvertElements(header.dtype, bytes.data(), DType::kInt64,
                   std::as_writable_bytes(std::span(indices)).data(), std::ssize(indices));
-  for (const int64_t index : indices) {
-    if (index < 0 || index >= bound) {
-      reader.Reject("a sparse array has the index ", index, "; expected 0 to ", bound - 1);
-    }
-  }
   return indices;
+}
+
+SparseLayout LayoutOf(const StoredArray& array) {
+  return {array.storage, array.shape, array.indices, array.offsets};
 }
 
 void ReadRowSparse(ByteReader& reader, StoredArray& array) {
@@ -88,10 +86,7 @@ void ReadRowSparse(ByteReader& reader, StoredArray& array) {
     return Shape{rows.shape.size(), shape.Product(1, shape.ndim())};
   });
   array.elements = reader.TakeElements(stored, array.dtype);
-  array.indices = ReadIndices(reader, rows, shape[0]);
-  if (std::ranges::adjacent_find(array.indices, std::greater_equal()) != array.indices.end()) {
-    reader.Reject("the rows of a row_sparse array do not rise");
-  }
+  array.indices = ReadIndices(reader, rows);
 }
 
 void ReadCsr(ByteReader& reader, StoredArray& array) {
@@ -101,22 +96,14 @@ void ReadCsr(ByteReader& reader, StoredArray& array) {
   const ArrayInfo columns = ReadIndexHeader(reader);
   array.elements = reader.TakeElements(columns.shape, array.dtype);
   const int64_t count = columns.shape.size();
-  std::vector<int64_t> firsts = ReadIndices(reader, offsets, count + 1);
+  array.offsets = ReadIndices(reader, offsets);
   // An array without values may have no offsets either.
-  if (count > 0 && (std::ssize(firsts) - 1 != shape[0] || firsts.front() != 0 ||
-                    firsts.back() != count || !std::ranges::is_sorted(firsts))) {
-    reader.Reject("the offsets of a csr array's rows do not rise from 0 to ", count, " over ",
-                  shape[0], " rows");
+  if (count == 0 && std::ranges::count(array.offsets, 0) == std::ssize(array.offsets)) {
+    array.offsets.clear();
+  } else {
+    reader.Checked([&] { LayoutOf(array).CheckOffsets(count); });
   }
-  array.indices = ReadIndices(reader, columns, shape[1]);
-  if (count == 0) return;
-  for (int64_t row = 0; row < shape[0]; ++row) {
-    const auto end = array.indices.begin() + firsts[row + 1];
-    if (std::adjacent_find(array.indices.begin() + firsts[row], end, std::greater_equal()) != end) {
-      reader.Reject("the columns in row ", row, " of a csr array do not rise");
-    }
-  }
-  array.offsets = std::move(firsts);
+  array.indices = ReadIndices(reader, columns);
 }
 
 // `room_bytes` is what the file's sparse arrays may still expand to.
@@ -134,6 +121,7 @@ StoredArray ReadSparse(ByteReader& reader, StorageType storage, int64_t& room_by
                   FormatBytes(kMaxExpandedBytes), " once they are dense");
   }
   (storage == StorageType::kCsr ? ReadCsr : ReadRowSparse)(reader, array);
+  reader.Checked([&] { LayoutOf(array).CheckIndices(); });
   return array;
 }
 

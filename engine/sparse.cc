@@ -53,25 +53,10 @@ void CheckParts(const NDArray& array, const SparseParts& parts) {
           ", but got ", values.dtype(), " ", values.shape());
   require(values.ctx() == array.ctx() && &values.engine() == &array.engine(),
           " needs values of its own context and engine");
-  const int64_t bound = shape[is_csr ? 1 : 0];
-  for (const int64_t index : indices) {
-    require(0 <= index && index < bound, " has the index ", index, "; expected 0 to ", bound - 1);
-  }
-  if (is_csr) {
-    require(std::ssize(offsets) - 1 == shape[0] && offsets.front() == 0 &&
-                offsets.back() == count && std::ranges::is_sorted(offsets),
-            " needs ", shape[0] + 1, " offsets that rise from 0 to ", count);
-    for (int64_t row = 0; row < shape[0]; ++row) {
-      const auto columns =
-          std::span(indices).subspan(offsets[row], offsets[row + 1] - offsets[row]);
-      require(std::ranges::adjacent_find(columns, std::greater_equal()) == columns.end(),
-              " needs columns that rise, and those of row ", row, " do not");
-    }
-    return;
-  }
-  require(offsets.empty(), " has no offsets");
-  require(std::ranges::adjacent_find(indices, std::greater_equal()) == indices.end(),
-          " needs indices that rise");
+  require(is_csr || offsets.empty(), " has no offsets");
+  const SparseLayout layout{array.storage_type(), shape, indices, offsets};
+  if (is_csr) layout.CheckOffsets(count);
+  layout.CheckIndices();
 }
 
 int64_t RowBytes(const NDArray& array) {

@@ -9,6 +9,11 @@ namespace shoal {
 
 // Where the values of a sparse array belong, whether it is in memory or in a file.
 struct SparseLayout {
+  // These throw unless the lists fit the shape. The first is for csr with `count` values, and comes
+  // first unless there are no offsets.
+  void CheckOffsets(int64_t count) const;
+  void CheckIndices() const;
+
   // Calls visit(stored, dense, count) for each run of elements that are neighbours both among the
   // values and in the dense array, with where it starts in each. The layout has been checked.
   template <class Visit>

@@ -158,7 +158,8 @@ TEST_F(Params, SparseArraysStaySparse) {
   const MappedFile huge(
       folder_.Write("huge", Bytes(0x112L, 0L, 1L) + RowSparse(1, 1L << 40) + Bytes(0L)));
   EXPECT_THAT([&] { ListStoredArrays(huge); }, FailsWith("byte ", "limit of 16"));
-  EXPECT_THAT([&] { LoadOne(Csr(3)); }, FailsWith("byte 116", "index 3"));
+  EXPECT_THAT([&] { LoadOne(Csr(3)); }, FailsWith("byte 116", "4 offsets that rise from 0 to 2"));
+  EXPECT_THAT([&] { LoadOne(Csr(2, 0)); }, FailsWith("byte 148", "row 1 do not"));
   EXPECT_THAT([&] { LoadOne(Csr(2, 2)); }, FailsWith("byte 148", "index 2"));
 }
 
