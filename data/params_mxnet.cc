@@ -226,7 +226,7 @@ void WriteMxnetArrays(AtomicFile& file, const std::vector<ArrayInfo>& arrays,
   file.WriteNumber<uint64_t>(0);
   file.WriteNumber<uint64_t>(arrays.size());
   for (size_t index = 0; index < arrays.size(); ++index) {
-    if (!sources.empty() && sources[index].storage_type() != StorageType::kDense) {
+    if (!sources.empty() && IsSparse(sources[index])) {
       WriteSparse(file, sources[index]);
       continue;
     }

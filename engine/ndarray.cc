@@ -11,6 +11,7 @@
 #include "engine/array_trace.h"
 #include "engine/copies.h"
 #include "engine/gpu.h"
+#include "engine/sparse_layout.h"
 #include "engine/storage.h"
 #include "engine/var_state.h"
 
@@ -22,8 +23,6 @@ void CopyBytes(const RunContext& run, const std::byte* source, std::byte* target
   if (run.ctx.is_gpu()) return gpu::Copy(source, target, bytes, run.stream);
   std::memmove(target, source, bytes);
 }
-
-bool IsSparse(const NDArray& array) { return array.storage_type() != StorageType::kDense; }
 
 void CopySparse(const NDArray& source, const NDArray& target, int priority) {
   Require(source.shape() == target.shape(), "NDArray: cannot copy ", source.storage_type(), " ",

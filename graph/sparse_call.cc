@@ -9,6 +9,7 @@
 #include <shoal/graph/deferred.h>
 
 #include "engine/indices.h"
+#include "engine/sparse_layout.h"
 #include "graph/autograd_record.h"
 #include "ops/dot.h"
 #include "ops/embedding_bag.h"
@@ -18,8 +19,6 @@ namespace shoal {
 namespace {
 
 using enum StorageType;
-
-bool IsSparse(const NDArray& array) { return !array.is_null() && array.storage_type() != kDense; }
 
 // Null unless autograd records, and the array is marked with a row_sparse gradient.
 const SparseMark* MarkOf(const NDArray& array) {
