@@ -11,6 +11,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "data/csv_cells.h"
 #include "data/text_rows.h"
 #include "engine/text.h"
 
@@ -27,14 +28,9 @@ std::string_view TakeWord(std::string_view& line) {
   return {begin, end};
 }
 
-// Likewise, with its separator. Within quotes that does not count.
-std::string_view TakeCell(std::string_view& line, char separator) {
-  const size_t quote_end = line.starts_with('"') ? line.find('"', 1) : line.npos;
-  const size_t end = line.find(separator, quote_end == line.npos ? 0 : quote_end);
-  const std::string_view cell = Trim(line.substr(0, end));
-  line = end == line.npos ? std::string_view() : line.substr(end + 1);
-  const bool quoted = cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
-  return quoted ? cell.substr(1, cell.size() - 2) : cell;
+// Padding within quotes stays, as a part of a category's text.
+std::string_view TakeText(std::string_view& line, char separator) {
+  return WithoutQuotes(Trim(TakeCell(line, separator)));
 }
 
 std::optional<float> ParseValue(std::string_view text) {
@@ -102,13 +98,13 @@ std::optional<float> ParseColumnsLine(std::string_view line, const ClickColumns&
   const int64_t cells = CountCells(line, columns.separator);
   Require(cells == columns.count(), "it has ", cells, " columns; expected ", columns.count());
   std::optional<float> label;
-  if (columns.has_label) label = ReadLabel(TakeCell(line, columns.separator));
+  if (columns.has_label) label = ReadLabel(TakeText(line, columns.separator));
   for (int64_t place = 0; place < columns.numbers; ++place) {
     samples.ids.push_back(place);
-    samples.values.push_back(ReadNumber(TakeCell(line, columns.separator), columns, place));
+    samples.values.push_back(ReadNumber(TakeText(line, columns.separator), columns, place));
   }
   for (int64_t place = 0; place < columns.categories; ++place) {
-    const std::string_view text = TakeCell(line, columns.separator);
+    const std::string_view text = TakeText(line, columns.separator);
     samples.ids.push_back(XXH3_64bits_withSeed(text.data(), text.size(), place));
     samples.values.push_back(1);
   }

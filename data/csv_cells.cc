@@ -23,9 +23,7 @@ std::string_view WithoutPadding(std::string_view cell) {
 
 std::string_view Unquoted(std::string_view cell) {
   cell = WithoutPadding(cell);
-  const bool quoted =
-      cell.size() >= 2 && cell.front() == cell.back() && (cell[0] == '"' || cell[0] == '\'');
-  return quoted ? WithoutPadding(cell.substr(1, cell.size() - 2)) : cell;
+  return WithoutPadding(WithoutQuotes(cell, cell.starts_with('\'') ? '\'' : '"'));
 }
 
 std::optional<double> ParsePlain(std::string_view text) {
@@ -54,17 +52,34 @@ std::string_view TakeLine(std::string_view& text) {
   return line;
 }
 
+std::string_view TakeCell(std::string_view& line, char separator) {
+  const auto separates = [separator](char c) {
+    return separator == ' ' ? IsBlank(c) : c == separator;
+  };
+  size_t end = 0;
+  while (end < line.size() && IsBlank(line[end]) && !separates(line[end])) ++end;
+  // A doubled quote closes the quotes and opens them again.
+  while (end < line.size() && line[end] == '"') {
+    const size_t closing = line.find('"', end + 1);
+    if (closing == line.npos) break;
+    end = closing + 1;
+  }
+  while (end < line.size() && !separates(line[end])) ++end;
+  const std::string_view cell = line.substr(0, end);
+  line.remove_prefix(std::min(end + 1, line.size()));
+  return cell;
+}
+
+std::string_view WithoutQuotes(std::string_view cell, char mark) {
+  const bool quoted = cell.size() >= 2 && cell.front() == mark && cell.back() == mark;
+  return quoted ? cell.substr(1, cell.size() - 2) : cell;
+}
+
 void SplitCells(std::string_view line, char separator, std::vector<std::string_view>& cells) {
   cells.clear();
-  bool in_quotes = false;
-  size_t begin = 0;
-  for (size_t i = 0; i <= line.size(); ++i) {
-    if (i < line.size()) {
-      in_quotes ^= line[i] == '"';
-      if (in_quotes || (separator == ' ' ? !IsBlank(line[i]) : line[i] != separator)) continue;
-    }
-    if (separator != ' ' || i > begin) cells.push_back(Unquoted(line.substr(begin, i - begin)));
-    begin = i + 1;
+  while (!line.empty()) {
+    const std::string_view cell = TakeCell(line, separator);
+    if (separator != ' ' || !cell.empty()) cells.push_back(Unquoted(cell));
   }
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
 }

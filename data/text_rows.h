@@ -12,6 +12,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "data/csv_cells.h"
 #include "data/csv_layout.h"
 #include "engine/text.h"
 
@@ -31,9 +32,7 @@ class TextRows {
   bool Next() {
     fields_.clear();
     while (fields_.empty() && !rest_.empty()) {
-      const std::string_view text = rest_.substr(0, rest_.find_first_of("\r\n"));
-      rest_.remove_prefix(text.size());
-      if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+      const std::string_view text = TakeLine(rest_);
       ++line_;
       if (text.size() > kMaxLineBytes)
         Reject("it is longer than the limit of ", kMaxLineBytes, " bytes");
@@ -44,7 +43,7 @@ class TextRows {
 
   int64_t line() const { return line_; }
   size_t size() const { return fields_.size(); }
-  std::string_view field(size_t index) const { return Unquote(fields_[index]); }
+  std::string_view field(size_t index) const { return WithoutQuotes(fields_[index]); }
   // NumPy and pandas write a whole number as 3.0.
   template <class T>
   std::optional<T> WholeNumber(size_t index) const {
@@ -53,7 +52,7 @@ class TextRows {
   }
   // That field and all after it, as one.
   std::string_view From(size_t index) const {
-    return Unquote({fields_[index].begin(), fields_.back().end()});
+    return WithoutQuotes({fields_[index].begin(), fields_.back().end()});
   }
 
   // The start of a text, made fit for a message.
@@ -67,11 +66,6 @@ class TextRows {
  private:
   static constexpr size_t kMaxLineBytes = size_t{1} << 22;
 
-  static std::string_view Unquote(std::string_view text) {
-    const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
-    return quoted ? text.substr(1, text.size() - 2) : text;
-  }
-
   static char SeparatorOf(std::string_view text) {
     if (text.find('\t') != text.npos) return '\t';
     const size_t next = text.find_first_not_of(' ', text.find_first_of(",;| "));
@@ -83,7 +77,7 @@ class TextRows {
     while (!text.empty()) {
       const std::string_view field = text.substr(0, text.find(separator));
       text.remove_prefix(std::min(text.size(), field.size() + 1));
-      if (!Unquote(Trim(field)).empty()) fields_.push_back(Trim(field));
+      if (!WithoutQuotes(Trim(field)).empty()) fields_.push_back(Trim(field));
     }
   }
 

@@ -65,6 +65,11 @@ TEST_F(Clicks, ColumnsAsPeopleSaveThem) {
   EXPECT_EQ(Read("-1.5\ta b\ta b\n\t\tc\n", predicting).samples.ids, samples.ids);
 }
 
+TEST_F(Clicks, OnlyQuotesThatOpenACellHideASeparator) {
+  ExpectSame("1\ta,b\t5\" disk\t7\"\n", {"1,\"a,b\",5\" disk,7\"\n", "1, \"a,b\" ,5\" disk,7\"\n"},
+             {.numbers = 0});
+}
+
 TEST_F(Clicks, ABadLineIsNamed) {
   const std::string start = "# note\r\n1 1:1\r\n\r\n";
   for (const char* word :
