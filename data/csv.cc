@@ -7,6 +7,7 @@
 #include "data/csv_layout.h"
 #include "data/mapped_file.h"
 #include "data/table.h"
+#include "data/text_encoding.h"
 
 namespace shoal {
 namespace {
@@ -68,8 +69,7 @@ class CsvTable final : public Table {
     for (int64_t number = layout_.first_line; !rest.empty(); ++number) {
       const std::string_view line = TakeLine(rest);
       // Files that were joined repeat their header.
-      const std::string_view unmarked = line.substr(line.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-      if (IsComment(line) || unmarked == layout_.header) continue;
+      if (IsComment(line) || WithoutByteOrderMark(line) == layout_.header) continue;
       RequireSaneLength(path, number, line);
       SplitCells(line, layout_.separator, cells);
       if (cells.empty()) continue;

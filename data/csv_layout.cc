@@ -6,6 +6,7 @@
 #include <span>
 
 #include "data/csv_cells.h"
+#include "data/text_encoding.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -37,8 +38,6 @@ size_t CountLeadingEmpties(Cells cells) {
 size_t CountNumbers(Cells cells) { return std::ranges::count_if(cells, IsNumber); }
 
 void RequirePlainText(const fs::path& path, std::string_view text) {
-  Require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), path,
-          " is UTF-16; save it as CSV in UTF-8");
   Require(!text.starts_with("PK\x03\x04"), path,
           " is a zip archive, such as .xlsx or .npz; expected CSV, .npy or idx");
   Require(
@@ -176,8 +175,8 @@ bool IsCountingHeader(std::string_view line, char separator) {
 }  // namespace
 
 CsvLayout FindCsvLayout(const fs::path& path, std::string_view text) {
+  text = AsUtf8(path, text);
   RequirePlainText(path, text);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.ends_with('\x1A')) text.remove_suffix(1);  // DOS's end of file.
   std::vector<Line> above;
   for (int64_t number = 1; !text.empty() && above.size() < kMaxLinesAboveNumbers; ++number) {

@@ -6,6 +6,7 @@
 
 #include "data/csv_layout.h"
 #include "data/dataset.h"
+#include "data/text_encoding.h"
 
 namespace shoal {
 namespace {
@@ -25,14 +26,13 @@ bool HasContent(std::string_view line) {
 
 // Returns the length of a byte-order mark.
 size_t CheckEncoding(std::string_view start, const std::filesystem::path& path) {
-  Require(!start.starts_with("\xFF\xFE") && !start.starts_with("\xFE\xFF"), path,
-          " is UTF-16; save it as UTF-8");
+  const size_t mark_bytes = start.size() - AsUtf8(path, start).size();
   for (const std::string_view mark : {"\x1F\x8B", "BZh", "\xFD\x37zXZ", "PK\x03\x04"}) {
     Require(!start.starts_with(mark), path,
             " is compressed; unpack it, so that its lines can be read in any order");
   }
   Require(start.substr(0, 512).find('\0') == start.npos, path, " is not text");
-  return start.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+  return mark_bytes;
 }
 
 }  // namespace

@@ -11,6 +11,8 @@
 
 #include <shoal/engine/error.h>
 
+#include "data/text_encoding.h"
+
 namespace shoal {
 namespace {
 
@@ -19,7 +21,6 @@ constexpr int32_t kFirstSurrogate = 0xD800;
 constexpr int32_t kLastSurrogate = 0xDFFF;
 // As in Python's "surrogateescape".
 constexpr int32_t kStrayBytes = 0xDC00;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 bool IsSurrogate(int32_t code) { return kFirstSurrogate <= code && code <= kLastSurrogate; }
 
@@ -36,10 +37,7 @@ int32_t DecodeMultibyte(std::string_view bytes) {
 }
 
 void RequireText(const MappedFile& file) {
-  const std::string_view text = file.text();
-  Require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), file.path(),
-          " is UTF-16 or UTF-32; convert it to UTF-8, such as with iconv -f UTF-16 -t UTF-8");
-  const size_t zero = text.find('\0');
+  const size_t zero = file.text().find('\0');
   Require(zero == std::string_view::npos, file.path(), " is not a text file: byte ", zero,
           " is 0; expected UTF-8, so unpack or convert it");
 }
@@ -61,9 +59,9 @@ int32_t TextFile::TakeCharacter(std::string_view& text) {
   return length == 0 ? first : kStrayBytes + first;
 }
 
-TextFile::TextFile(const std::filesystem::path& path) : file_(path), text_(file_.text()) {
+TextFile::TextFile(const std::filesystem::path& path)
+    : file_(path), text_(AsUtf8(path, file_.text())) {
   RequireText(file_);
-  if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   Require(!text_.empty(), path, " is empty; expected text");
   std::vector<bool> seen(kCodePoints);
   ForEach([&](int32_t code) {

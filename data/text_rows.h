@@ -14,6 +14,7 @@
 
 #include "data/csv_cells.h"
 #include "data/csv_layout.h"
+#include "data/text_encoding.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -23,11 +24,8 @@ namespace shoal {
 // lines and fields, and comments. The arguments must outlive it.
 class TextRows {
  public:
-  TextRows(std::string_view text, const std::filesystem::path& path) : rest_(text), path_(path) {
-    Require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"), path,
-            " is UTF-16; save it as UTF-8");
-    if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  }
+  TextRows(std::string_view text, const std::filesystem::path& path)
+      : rest_(AsUtf8(path, text)), path_(path) {}
 
   bool Next() {
     fields_.clear();
