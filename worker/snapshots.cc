@@ -1,20 +1,20 @@
 #include <shoal/engine/error.h>
 #include <shoal/worker/snapshots.h>
 
+#include "worker/base_of.h"
 #include "worker/snapshot_keeper.h"
 
 namespace shoal {
 
 Snapshots::Snapshots(KVStore& store, WorkerArrays arrays, const SnapshotOptions& options) {
-  auto* base = dynamic_cast<StoreBase*>(&store);
-  Require(base != nullptr, "Snapshots: the store is not one that KVStore::Create has made");
-  Require(base->CountKeys() > 0, "Snapshots: the store has no keys; call Init first");
+  StoreBase& base = BaseOf(store);
+  Require(base.CountKeys() > 0, "Snapshots: the store has no keys; call Init first");
   SnapshotOptions full = options;
-  for (const protocol::KeySpec& key : base->specs()) {
+  for (const protocol::KeySpec& key : base.specs()) {
     full.identity[StrCat("the key '", key.name, "'")] = StrCat(key.dtype, " ", key.shape);
   }
-  for (size_t i = 0; base->tables() != nullptr && i < base->tables()->specs().size(); ++i) {
-    const protocol::TableSpec& table = base->tables()->specs()[i];
+  for (size_t i = 0; base.tables() != nullptr && i < base.tables()->specs().size(); ++i) {
+    const protocol::TableSpec& table = base.tables()->specs()[i];
     full.identity[StrCat("the table '", table.name, "'")] =
         StrCat("rows of ", table.width, " from the seed ", table.seed);
   }
@@ -24,10 +24,10 @@ Snapshots::Snapshots(KVStore& store, WorkerArrays arrays, const SnapshotOptions&
       full.identity[StrCat("the array '", name, "'")] = StrCat(copy.dtype(), " ", copy.shape());
     }
   }
-  if (const auto optimizer = base->optimizer_spec())
+  if (const auto optimizer = base.optimizer_spec())
     full.identity["the optimizer"] = optimizer->name;
   keeper_ = std::make_unique<SnapshotKeeper>(full, Party::Of(store));
-  keeper_->Start(*base, std::move(arrays), base->engine());
+  keeper_->Start(base, std::move(arrays), base.engine());
 }
 
 Snapshots::~Snapshots() = default;

@@ -4,8 +4,8 @@
 #include <shoal/worker/tables.h>
 
 #include "kvstore/row_store.h"
-#include "kvstore/store_base.h"
 #include "net/row_hash.h"
+#include "worker/base_of.h"
 #include "worker/table_file.h"
 
 namespace shoal {
@@ -74,12 +74,6 @@ void ReadTable(RowStore& tables, int64_t table, const TableFile& file) {
                file.row(index));
   }
   writer.Flush();
-}
-
-StoreBase& BaseOf(KVStore& store) {
-  auto* base = dynamic_cast<StoreBase*>(&store);
-  Require(base != nullptr, "the store is not one that KVStore::Create has made");
-  return *base;
 }
 
 // Runs `action` on worker 0, while no worker pushes. If it throws, so do all the others.
