@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/text.h"
 #include "net/messages.h"
+#include "worker/network_parts.h"
 
 namespace shoal {
 namespace {
@@ -39,13 +39,8 @@ Symbol Columns(const std::string& name, const Symbol& input, int64_t begin, int6
                        {{"axis", "1"}, {"begin", StrCat(begin)}, {"end", StrCat(end)}});
 }
 
-Symbol Dense(const std::string& name, const Symbol& input, int64_t units) {
-  return Symbol::Apply("FullyConnected", name, {input}, {{"num_hidden", StrCat(units)}});
-}
-
 Symbol Layer(const std::string& name, const Symbol& input, int64_t units) {
-  return Symbol::Apply("Activation", name + "_relu", {Dense(name, input, units)},
-                       {{"act_type", "relu"}});
+  return Relu(name + "_relu", Dense(name, {input}, units));
 }
 
 Symbol Join(const std::string& name, const std::vector<Symbol>& inputs) {
@@ -105,15 +100,7 @@ Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
   Symbol features = Symbol::Apply("Flatten", "flat_dots", {dots});
   if (layout.numbers > 0) features = Join("features", {bottom, features});
   const Symbol top = Layer("top2", Layer("top1", features, sizes.num_hidden), sizes.num_hidden);
-  return Loss(Dense("logit", top, 1));
-}
-
-int64_t ReadTag(const Attributes& tags, const std::string& name, int64_t least) {
-  const auto found = tags.find(name);
-  const int64_t value = found == tags.end() ? -1 : ParseNumber<int64_t>(found->second).value_or(-1);
-  Require(least <= value && value <= protocol::kMaxRowWidth, "the network's '", kRowsInput,
-          "' needs ", name, " from ", least, " to ", protocol::kMaxRowWidth);
-  return value;
+  return Loss(Dense("logit", {top}, 1));
 }
 
 }  // namespace
@@ -136,11 +123,13 @@ const ClickNetwork* FindClickNetwork(const std::string& name) {
 std::optional<ClickSpec> ClickSpecOf(const Symbol& symbol) {
   const Attributes tags = symbol.ListVariableAttributes()[kRowsInput];
   if (!tags.contains(kWidthTag)) return std::nullopt;
-  const bool has_fields = ReadTag(tags, kFieldsTag, 0) > 0;
-  return ClickSpec{
-      ReadTag(tags, kWidthTag, 1),
-      {ReadTag(tags, kNumbersTag, 0), ReadTag(tags, kCategoriesTag, has_fields ? 1 : 0)},
-      has_fields};
+  const auto read = [&tags](const char* key, int64_t least) {
+    return ReadTag(kRowsInput, tags, key, least, protocol::kMaxRowWidth);
+  };
+  const bool has_fields = read(kFieldsTag, 0) > 0;
+  return ClickSpec{read(kWidthTag, 1),
+                   {read(kNumbersTag, 0), read(kCategoriesTag, has_fields ? 1 : 0)},
+                   has_fields};
 }
 
 Model MakeClickModel(Symbol symbol, const ClickSpec& spec) {

@@ -6,6 +6,7 @@
 
 #include "engine/text.h"
 #include "worker/click_networks.h"
+#include "worker/network_parts.h"
 #include "worker/text_networks.h"
 #include "worker/usage_error.h"
 
@@ -28,22 +29,13 @@ Attributes With(Window window, Attributes attributes) {
   return attributes;
 }
 
-Symbol Relu(const std::string& name, const Symbol& input) {
-  return Symbol::Apply("Activation", name, {input}, {{"act_type", "relu"}});
-}
-
 Symbol MaxPool(const std::string& name, const Symbol& input, Window window) {
   return Symbol::Apply("Pooling", name, {input}, With(window, {{"pool_type", "max"}}));
 }
 
-Symbol Dense(const std::string& name, const std::vector<Symbol>& inputs, int64_t units) {
-  return Symbol::Apply("FullyConnected", name, inputs, {{"num_hidden", StrCat(units)}});
-}
-
 // Small weights make the first predictions nearly uniform, which keeps the first steps stable.
 Symbol Head(const std::string& name, const Symbol& features, int64_t num_classes) {
-  const Symbol weight = Symbol::Variable(
-      name + "_weight", {{"__init__", R"(["xavier", {"factor_type": "in", "magnitude": 1}])"}});
+  const Symbol weight = ScaledWeight(name, 1);
   return Symbol::Apply("SoftmaxOutput", "softmax", {Dense(name, {features, weight}, num_classes)});
 }
 

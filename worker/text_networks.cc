@@ -4,7 +4,7 @@
 
 #include <shoal/engine/error.h>
 
-#include "engine/text.h"
+#include "worker/network_parts.h"
 
 namespace shoal {
 namespace {
@@ -25,13 +25,9 @@ Symbol Embed(const Symbol& tokens, int64_t num_tokens, int64_t width, double sig
                        {{"input_dim", StrCat(num_tokens)}, {"output_dim", StrCat(width)}});
 }
 
-// At first, the variance of its output is gain / 3 times that of its input.
-Symbol Dense(const std::string& name, const Symbol& input, int64_t units, double gain = 1) {
-  const Symbol weight = Symbol::Variable(
-      name + "_weight",
-      {{"__init__", StrCat(R"(["xavier", {"factor_type": "in", "magnitude": )", gain, "}]")}});
-  return Symbol::Apply("FullyConnected", name, {input, weight},
-                       {{"num_hidden", StrCat(units)}, {"flatten", "False"}});
+// The same dense layer for each token.
+Symbol TokenDense(const std::string& name, const Symbol& input, int64_t units, double gain = 1) {
+  return Dense(name, {input, ScaledWeight(name, gain)}, units, {{"flatten", "False"}});
 }
 
 Symbol Drop(const std::string& name, const Symbol& input, double share) {
@@ -73,7 +69,7 @@ Symbol Lstm(const TextSizes& sizes, int64_t num_tokens) {
     net = DropTimeFirst(StrCat("drop", layer),
                         LstmLayer(StrCat("lstm", layer), net, sizes.num_hidden), sizes.dropout);
   }
-  return Loss(SwapBatchAndTime("batch_first", Dense("head", net, num_tokens)));
+  return Loss(SwapBatchAndTime("batch_first", TokenDense("head", net, num_tokens)));
 }
 
 Symbol Normalize(const std::string& name, const Symbol& input) {
@@ -85,19 +81,19 @@ Symbol Normalize(const std::string& name, const Symbol& input) {
 Symbol Rejoin(const std::string& name, const Symbol& stream, const Symbol& branch,
               const TextSizes& sizes) {
   const double gain = 1 / static_cast<double>(2 * sizes.num_layers);
-  const Symbol projected =
-      Drop(name + "_drop", Dense(name + "_out", branch, sizes.num_hidden, gain), sizes.dropout);
+  const Symbol projected = Drop(
+      name + "_drop", TokenDense(name + "_out", branch, sizes.num_hidden, gain), sizes.dropout);
   return Symbol::Apply("elemwise_add", name + "_add", {stream, projected});
 }
 
 Symbol GptBlock(const std::string& prefix, const Symbol& input, const TextSizes& sizes) {
   const Symbol query_key_value =
-      Dense(prefix + "qkv", Normalize(prefix + "norm1", input), 3 * sizes.num_hidden);
+      TokenDense(prefix + "qkv", Normalize(prefix + "norm1", input), 3 * sizes.num_hidden);
   const Symbol attention = Symbol::Apply("CausalAttention", prefix + "attention", {query_key_value},
                                          {{"num_heads", StrCat(sizes.num_heads)}});
   const Symbol stream = Rejoin(prefix + "attention", input, attention, sizes);
   const Symbol wide =
-      Dense(prefix + "mlp", Normalize(prefix + "norm2", stream), 4 * sizes.num_hidden);
+      TokenDense(prefix + "mlp", Normalize(prefix + "norm2", stream), 4 * sizes.num_hidden);
   return Rejoin(prefix + "mlp", stream,
                 Symbol::Apply("LeakyReLU", prefix + "gelu", {wide}, {{"act_type", "gelu"}}), sizes);
 }
@@ -117,14 +113,7 @@ Symbol Gpt(const TextSizes& sizes, int64_t num_tokens) {
   for (int64_t layer = 1; layer <= sizes.num_layers; ++layer) {
     net = GptBlock(StrCat("block", layer, "_"), net, sizes);
   }
-  return Loss(Dense("head", Normalize("norm", net), num_tokens));
-}
-
-int64_t ReadTag(const Attributes& tags, const std::string& key, int64_t most) {
-  const std::string text = tags.contains(key) ? tags.at(key) : "1";
-  const int64_t value = ParseNumber<int64_t>(text).value_or(0);
-  Require(1 <= value && value <= most, "'data' has ", key, " '", text, "'; expected 1 to ", most);
-  return value;
+  return Loss(TokenDense("head", Normalize("norm", net), num_tokens));
 }
 
 }  // namespace
@@ -145,9 +134,11 @@ const TextNetwork* FindTextNetwork(const std::string& name) {
 }
 
 std::optional<TextCut> TextCutOf(const Symbol& symbol) {
-  const Attributes tags = symbol.ListVariableAttributes()["data"];
+  Attributes tags = symbol.ListVariableAttributes()["data"];
   if (!tags.contains(kSeqLenTag)) return std::nullopt;
-  return TextCut{ReadTag(tags, kSeqLenTag, kMaxSeqLen), ReadTag(tags, kNumBucketsTag, kMaxSeqLen)};
+  tags.try_emplace(kNumBucketsTag, "1");
+  return TextCut{ReadTag("data", tags, kSeqLenTag, 1, kMaxSeqLen),
+                 ReadTag("data", tags, kNumBucketsTag, 1, kMaxSeqLen)};
 }
 
 Attributes SequenceLossSettings() { return {{"preserve_shape", "True"}, {"use_ignore", "True"}}; }
