@@ -2,8 +2,8 @@
 
 #include <shoal/ops/operator.h>
 
-#include "engine/random.h"
 #include "ops/host_device.h"
+#include "ops/keep_mask.h"
 #include "ops/settings.h"
 
 namespace shoal {
@@ -38,15 +38,11 @@ struct DropoutMask {
 
   SHOAL_HOST_DEVICE void DrawBlock(const StepState& state, uint32_t node, int64_t index,
                                    uint8_t* mask) const {
-    const RandomStream stream{state.seed, RandomPurpose::kOperator, node,
-                              static_cast<uint32_t>(state.step)};
     const int64_t row = index / blocks_per_row;
     const int64_t block = index % blocks_per_row;
     const uint64_t sample = rows_are_samples ? state.first_sample + row : 0;
-    const auto bits = stream.Bits(static_cast<uint32_t>(sample), static_cast<uint32_t>(block));
-    for (int64_t i = 0; i < 4 && block * 4 + i < row_size; ++i) {
-      mask[row * row_size + block * 4 + i] = UniformFromBits(bits.v[i]) >= p ? 1 : 0;
-    }
+    DrawKeepMask(state, {node, sample, block}, p, row_size - 4 * block,
+                 mask + row * row_size + 4 * block);
   }
 
   // The element of the mask that covers an element of the data.

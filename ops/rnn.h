@@ -4,8 +4,8 @@
 
 #include <shoal/ops/operator.h>
 
-#include "engine/random.h"
 #include "ops/host_device.h"
+#include "ops/keep_mask.h"
 #include "ops/settings.h"
 #include "ops/workspace.h"
 
@@ -147,16 +147,11 @@ struct RnnMask {
 
   SHOAL_HOST_DEVICE void DrawBlock(const StepState& state, uint32_t node, int64_t index,
                                    uint8_t* mask) const {
-    const RandomStream stream{state.seed, RandomPurpose::kOperator, node,
-                              static_cast<uint32_t>(state.step)};
     const int64_t row = index / blocks_per_row;
     const int64_t block = index % blocks_per_row;
-    const auto bits =
-        stream.Bits(static_cast<uint32_t>(state.first_sample + row % batch),
-                    static_cast<uint32_t>((row / batch * layers + layer) * blocks_per_row + block));
-    for (int64_t i = 0; i < 4 && block * 4 + i < width; ++i) {
-      mask[row * width + block * 4 + i] = UniformFromBits(bits.v[i]) >= p ? 1 : 0;
-    }
+    const MaskAddress address{node, state.first_sample + row % batch,
+                              (row / batch * layers + layer) * blocks_per_row + block};
+    DrawKeepMask(state, address, p, width - 4 * block, mask + row * width + 4 * block);
   }
 
   int64_t rows;
