@@ -14,8 +14,6 @@ namespace shoal {
 
 // What a click model's samples consist of. With no columns they are LibSVM.
 struct ClickLayout {
-  friend bool operator==(const ClickLayout&, const ClickLayout&) = default;
-
   int64_t columns() const { return numbers + categories; }
 
   int64_t numbers = 0;

@@ -16,11 +16,6 @@ NpyFile::NpyFile(const std::filesystem::path& path) : file_(path) {
   row_size_ = shape().Product(1, shape().ndim());
 }
 
-Shape NpyFile::row_shape() const {
-  if (shape().ndim() == 1) return {1};
-  return Shape(std::vector(shape().dims().begin() + 1, shape().dims().end()));
-}
-
 void NpyFile::ReadRows(int64_t begin, int64_t end, DType dtype, std::byte* target) const {
   CHECK(0 <= begin && begin <= end && end <= rows());
   if (begin == end || row_size_ == 0) return;

@@ -19,8 +19,6 @@ class NpyFile {
   const Shape& shape() const { return header_.shape; }
   DType dtype() const { return header_.dtype; }
   int64_t rows() const { return shape()[0]; }
-  // (1,) if the file has one axis.
-  Shape row_shape() const;
 
   // Writes the rows [begin, end) to host memory in row-major order, as ConvertElements does.
   void ReadRows(int64_t begin, int64_t end, DType dtype, std::byte* target) const;
