@@ -24,16 +24,17 @@ class LibSvmRows {
 
   int64_t size() const { return lines_.size(); }
 
-  float ReadLabel(int64_t row) const {
-    SparseSamples unused;
-    return Parse(row, unused).value_or(0);
-  }
+  struct Batch {
+    NDArray matrix;
+    std::vector<float> labels;  // 0 for a line without one.
+  };
 
-  NDArray Read(std::span<const int64_t> rows) const {
+  Batch Read(std::span<const int64_t> rows) const {
+    std::vector<float> labels;
     SparseSamples samples;
     for (const int64_t row : rows) {
       const size_t first = samples.ids.size();
-      Parse(row, samples);
+      labels.push_back(Parse(row, samples).value_or(0));
       for (uint64_t& id : std::span(samples.ids).subspan(first)) id = ColumnOf(id, row);
     }
     // Each row's columns must rise.
@@ -56,7 +57,8 @@ class LibSvmRows {
       values.push_back(samples.values[place]);
     }
     parts.values = HostVector(values, Engine::Default());
-    return MakeSparse(StorageType::kCsr, {std::ssize(rows), columns_}, std::move(parts));
+    return {MakeSparse(StorageType::kCsr, {std::ssize(rows), columns_}, std::move(parts)),
+            std::move(labels)};
   }
 
  private:
@@ -133,10 +135,10 @@ struct LibSvmParams {
     }
     source.read_batch = [samples, labels, part](std::vector<int64_t>& rows) {
       for (int64_t& row : rows) row += part.begin;
-      if (labels != nullptr) return std::pair(samples->Read(rows), labels->Read(rows));
-      std::vector<float> plain(rows.size());
-      for (size_t i = 0; i < rows.size(); ++i) plain[i] = samples->ReadLabel(rows[i]);
-      return std::pair(samples->Read(rows), HostVector(plain, Engine::Default()));
+      const LibSvmRows::Batch batch = samples->Read(rows);
+      return std::pair(batch.matrix, labels != nullptr
+                                         ? labels->Read(rows).matrix
+                                         : HostVector(batch.labels, Engine::Default()));
     };
     return {std::move(source), batch_size, round_batch ? LastBatch::kRollOver : LastBatch::kPad};
   }
