@@ -1,5 +1,6 @@
 #include "data/file_datasets.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -53,6 +54,7 @@ class TableDataset final : public Dataset {
 
   void Read(int64_t index, std::span<float> values, std::span<float> labels) const override {
     samples_->ReadRow(index, DType::kFloat32, BytesOf(values));
+    RequireFinite(index, values);
     for (float& value : values) value *= scale_;
     labels[0] = labels_[index];
   }
@@ -70,6 +72,16 @@ class TableDataset final : public Dataset {
   }
 
  private:
+  // A CSV file was checked as it was opened, but the binary formats are not read until now.
+  void RequireFinite(int64_t row, std::span<const float> values) const {
+    int strays = 0;  // Without an early exit, the loop is vectorised.
+    for (const float value : values) strays |= std::isfinite(value) ? 0 : 1;
+    if (strays == 0) return;
+    const float stray = *std::ranges::find_if(values, [](float x) { return !std::isfinite(x); });
+    Fail(samples_->path(), ", ", samples_->Locate(row), ": it holds ", stray,
+         "; expected finite numbers in the range of float32");
+  }
+
   std::shared_ptr<const Table> samples_;
   std::shared_ptr<const Table> label_table_;
   float scale_;

@@ -147,6 +147,18 @@ TEST_F(NpyDataset, BadLabelsAreNamed) {
   EXPECT_THAT([&] { Open({3, 2}, {0, 1, 1, 0, 0, 1}); }, FailsWith("one-hot"));
 }
 
+TEST_F(NpyDataset, AValueThatIsNotFiniteNamesItsRow) {
+  const NDArray rows({5, 3}, Context::Cpu(), DType::kFloat64);
+  rows.CopyFrom<double>({0, 1, 3e38, 0, 1, NAN, 0, -INFINITY, 2, 0, 1e39, 2, 0, 1, 2});
+  SaveNpy(folder_ / "x.npy", rows);
+  const auto dataset = OpenTableDataset(OpenTable(folder_ / "x.npy"), {});
+  EXPECT_THAT(SampleOf(*dataset, 0), ElementsAre(1, 3e38F, 0));
+  EXPECT_THAT([&] { SampleOf(*dataset, 1); }, FailsWith("x.npy", "row 1", "holds nan"));
+  EXPECT_THAT([&] { SampleOf(*dataset, 2); }, FailsWith("row 2", "holds -inf"));
+  EXPECT_THAT([&] { SampleOf(*dataset, 3); }, FailsWith("row 3", "range of float32"));
+  EXPECT_THAT(SampleOf(*dataset, 4), ElementsAre(1, 2, 0));
+}
+
 TEST(FashionMnist, HasItsPublishedSizesAndScaledPixels) {
   if (!std::filesystem::exists("/usr/share/datasets/fashion-mnist")) {
     GTEST_SKIP() << "dataset-fashion-mnist is not installed";

@@ -340,7 +340,8 @@ TEST_F(Training, BuiltInNetworksLearnTheSyntheticData) {
 TEST_F(Training, ALossThatIsNotFiniteNamesItsStepAndSavesNothing) {
   options_.batch_size = 17;
   options_.num_epochs = 3;
-  samples_[7] = NAN;
+  UseSymbol(Dense("fc", {Symbol::Apply("sqrt", "root", {data_})}));
+  samples_[7] = -1;
   SaveSamples();
   EXPECT_THAT([&] { Run(); }, FailsWith("not finite at step 1;"));
   EXPECT_THAT(folder_.List(), ElementsAre("net.json", "x.npy", "y.npy"));
