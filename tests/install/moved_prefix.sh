@@ -34,7 +34,10 @@ grep -rhoP '^#include <\K[^>]*\.[^>]*' "$prefix/include/shoal" | sort -u | while
 done
 
 cp -r "$source/tests/install/project" .
-cmake -S project -B with_cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+# As /lib is a link to /usr/lib, and there is no /include.
+mkdir root
+ln -s "$prefix/${libdir%%/*}" root/
+cmake -S project -B with_cmake -G Ninja -DCMAKE_PREFIX_PATH="$folder/root"
 cmake --build with_cmake --parallel 1
 expect 1 "$prefix/$libdir/libshoal_short_spins.so" ldd with_cmake/train
 expect 2 'slope 3 on 2 workers' shoal launch -n 2 -s 1 -- with_cmake/train
