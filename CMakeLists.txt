@@ -15,7 +15,7 @@ if(SHOAL_CUDA)
 endif()
 include(cmake/Room.cmake)
 
-foreach(room engine ops graph net scheduler server kvstore data worker launch bindings)
+foreach(room engine ops graph net scheduler server data watch kvstore worker launch bindings)
   add_subdirectory(${room})
 endforeach()
 

@@ -10,6 +10,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal) # For CRC-32C.
 pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg>=2.1) # libjpeg-turbo
 pkg_check_modules(munge REQUIRED IMPORTED_TARGET munge)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)

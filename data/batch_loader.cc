@@ -6,6 +6,7 @@
 
 #include "data/parallel_for.h"
 #include "engine/cpu_threads.h"
+#include "engine/profiler.h"
 
 namespace shoal {
 namespace {
@@ -104,6 +105,8 @@ Batch BatchLoader::Load(int64_t step_in_epoch) {
               .length = length};
   const auto fill = [batch, row_values, row_labels, dataset = dataset_, order = order_,
                      epoch = epoch_, first = global.begin + part.begin](const RunContext&) {
+    const Busy busy(Activity::kInput);
+    const Span span(SpanKind::kInput, "read batch");
     auto* values = batch.data.data<float>();
     auto* labels = batch.labels.data<float>();
     ForEachInParallel(batch.rows(), CountReaders(*dataset, batch), [&](int64_t row) {

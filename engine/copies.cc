@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/gpu.h"
+#include "engine/profiler.h"
 
 namespace shoal {
 namespace {
@@ -53,6 +54,7 @@ void QueueCopies(std::vector<ArrayCopy> copies) {
 
 void CopyInTask(const RunContext& run, const NDArray& source, const NDArray& target) {
   if (source.bytes() == target.bytes()) return;
+  const Span span(SpanKind::kCopy, "copy", {}, source.size_bytes());
   if (run.ctx.is_gpu()) {
     return gpu::Copy(source.bytes(), target.bytes(), source.size_bytes(), run.stream);
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
 
 #include <shoal/engine/engine.h>
 
@@ -38,6 +39,10 @@ void DestroyStream(GpuStream stream) noexcept;
 // These enqueue. Either side of a copy may be on the host or on any GPU; the two must not overlap.
 void Copy(const void* source, void* target, int64_t bytes, GpuStream stream);
 void Zero(void* target, int64_t bytes, GpuStream stream);
+
+// An NVTX range on the calling thread, for Nsight Systems.
+void PushRange(const std::string& name);
+void PopRange() noexcept;
 
 // The end of what a stream has been given so far.
 class Event {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "engine/ledger.h"
 #include "engine/var_state.h"
 
 namespace shoal {
@@ -32,6 +33,12 @@ Events ConflictsOf(const Task& task) {
   std::sort(events.begin(), events.end());
   events.erase(std::unique(events.begin(), events.end()), events.end());
   return events;
+}
+
+// The host sees a GPU compute only by waiting for it.
+void Await(const gpu::Event& event) {
+  const Busy busy(Activity::kCompute);
+  event.Synchronize();
 }
 
 UnfinishedWork& UnfinishedOf(const Var& var) {
@@ -95,12 +102,12 @@ void GpuLane::Synchronize() const {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const gpu::Event> last = last_;
   lock.unlock();
-  if (last) last->Synchronize();
+  if (last) Await(*last);
 }
 
 void AwaitGpuWork(const Task& task) {
   if (!any_gpu_work) return;
-  for (const auto& event : ConflictsOf(task)) event->Synchronize();
+  for (const auto& event : ConflictsOf(task)) Await(*event);
 }
 
 void AwaitGpuWork(const UnfinishedWork& work) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "engine/profiler.h"
 #include "ops/step_state.h"
 
 namespace shoal {
@@ -87,6 +88,8 @@ class Launch {
   }
 
   void Run(const RunContext& run, const Completion* done) {
+    const Busy busy(Activity::kCompute);
+    const KernelSpan span(run.ctx, KindOfPass(!forward_), call_.plan->type, call_.name);
     NamingCall(call_.plan->type, call_.name, [&] {
       context_ = {.run = run,
                   .is_train = call_.is_train,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/copies.h"
+#include "engine/profiler.h"
 #include "graph/node.h"
 
 namespace shoal {
@@ -25,6 +26,7 @@ class SegmentRunner {
   }
 
   void Run() {
+    const Busy busy(Activity::kCompute);
     const auto found = bound_.program->recordings.find(segment_.begin);
     if (found == bound_.program->recordings.end()) return RunSteps();
     std::list<Program::Recording>& recordings = found->second;
@@ -40,6 +42,8 @@ class SegmentRunner {
     }
     recordings.splice(recordings.begin(), recordings, seen);
     if (!seen->replay) seen->replay = gpu::Capture(context_.run.stream, [this] { RunSteps(); });
+    const Plan::Step& first = bound_.plan().steps[segment_.begin];
+    const KernelSpan span(first.ctx, KindOfPass(first.calls_backward), "CUDA graph", first.name);
     seen->replay(context_.run.stream);
   }
 
@@ -92,6 +96,7 @@ class SegmentRunner {
   void RunSteps() {
     for (int index = segment_.begin; index < segment_.end; ++index) {
       const Plan::Step& step = bound_.plan().steps[index];
+      const KernelSpan span(step.ctx, KindOfPass(step.calls_backward), step.type, step.name);
       NamingOperator(step.type, step.name, [&] { RunStep(step); });
     }
   }

@@ -215,8 +215,8 @@ class AllreduceStore final : public StoreBase {
     }
   }
 
-  std::vector<double> SumNumbers(const std::vector<double>& numbers) override {
-    return peers_->Call({.numbers = numbers});
+  std::vector<double> CallWorkers(protocol::Call call) override {
+    return peers_->Call(std::move(call));
   }
 
   std::shared_ptr<RowCarrier> MakeRowCarrier() override {
@@ -249,11 +249,11 @@ class AllreduceStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<KVStore> MakeMpiStore() {
+std::unique_ptr<StoreBase> MakeMpiStore() {
   return std::make_unique<AllreduceStore>("mpi", JoinForMpi(), MakeMpiCollective);
 }
 
-std::unique_ptr<KVStore> MakeNcclStore() {
+std::unique_ptr<StoreBase> MakeNcclStore() {
   return std::make_unique<AllreduceStore>("nccl", JoinForNccl(), MakeNcclCollective);
 }
 

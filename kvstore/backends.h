@@ -8,17 +8,20 @@
 // A back end is one file that derives from StoreBase, its factory here, and a case in kvstore.cc.
 namespace shoal {
 
-std::unique_ptr<KVStore> MakeLocalStore();
-std::unique_ptr<KVStore> MakeDeviceStore();
-std::unique_ptr<KVStore> MakeDistStore(const std::string& type, const GradientRules& rules);
-std::unique_ptr<KVStore> MakeMpiStore();
-std::unique_ptr<KVStore> MakeNcclStore();
+// As KVStore::Create, but without a watch.
+std::unique_ptr<StoreBase> MakeStore(const std::string& type, const StoreOptions& options);
+
+std::unique_ptr<StoreBase> MakeLocalStore();
+std::unique_ptr<StoreBase> MakeDeviceStore();
+std::unique_ptr<StoreBase> MakeDistStore(const std::string& type, const GradientRules& rules);
+std::unique_ptr<StoreBase> MakeMpiStore();
+std::unique_ptr<StoreBase> MakeNcclStore();
 
 class Mesh;
 
 // For a job in which each run of `replica_size` ranks holds one copy of a model. A worker gives
 // only its own keys, with one array each, which a push overwrites with its sum over the replicas.
 // `mesh` must outlive the store.
-std::unique_ptr<KVStore> MakeStageStore(Mesh& mesh, int replica_size);
+std::unique_ptr<StoreBase> MakeStageStore(Mesh& mesh, int replica_size);
 
 }  // namespace shoal

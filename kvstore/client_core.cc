@@ -59,8 +59,9 @@ std::optional<std::vector<double>> ClientCore::TakeCallResult() {
 
 void ClientCore::OnDecision(Decision decision) {
   if (!call_ || decision.call.sequence != calls_done_) return;
-  const bool numbers_fit =
-      call_->kind == CallKind::kPlace || decision.call.numbers.size() == call_->numbers.size();
+  const bool numbers_fit = call_->kind == CallKind::kPlace ||
+                           call_->kind == CallKind::kGatherProfile ||
+                           decision.call.numbers.size() == call_->numbers.size();
   if (decision.call.keys != call_->keys || !numbers_fit || !CoversKeys(decision)) {
     return FailJob({.cause = StrCat("the scheduler's answer to ", call_->kind, " does not fit ",
                                     name(), "'s call"),

@@ -3,6 +3,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/profiler.h"
 #include "kvstore/backends.h"
 #include "kvstore/seat.h"
 #include "kvstore/session.h"
@@ -17,6 +18,13 @@ using protocol::Op;
 Op OpOf(const KeyWork& work) {
   if (work.values.empty()) return Op::kPull;
   return work.outputs.empty() ? Op::kPush : Op::kPushPull;
+}
+
+const char* NameOf(Op op) {
+  if (op == Op::kPushPull) return "push and pull";
+  if (op == Op::kPush) return "push";
+  if (op == Op::kPull) return "pull";
+  return op == Op::kSave ? "save" : "assign";
 }
 
 // Keeps the values on the job's servers. Arrays on the host are sent from where they lie, and a
@@ -50,7 +58,7 @@ class DistStore final : public StoreBase {
       QueueTransfers(all, [](const KeyWork&) { return Op::kAssign; });
       Drain();
     }
-    SumNumbers({});
+    CallWorkers({});
   }
 
   void UseOptimizer(const protocol::Call& call) override { session_->Call(call); }
@@ -134,10 +142,21 @@ class DistStore final : public StoreBase {
   }
 
   void StartAfter(Task task, std::vector<Session::Transfer> transfers) {
-    engine().PushAsync(std::move(task), [session = session_, transfers = std::move(transfers)](
-                                            const RunContext&, Completion done) mutable {
-      session->Start(std::move(transfers), std::move(done));
-    });
+    const protocol::Request& first = transfers.front().request;
+    std::string keys = specs()[first.key].name;
+    if (transfers.size() > 1) keys += " and " + std::to_string(transfers.size() - 1) + " more";
+    int64_t bytes = 0;
+    for (const Session::Transfer& transfer : transfers) {
+      const protocol::KeySpec& spec = specs()[transfer.request.key];
+      bytes += spec.shape.size() * SizeOf(spec.dtype);
+    }
+    engine().PushAsync(
+        std::move(task),
+        [session = session_, type = NameOf(first.op), keys = std::move(keys), bytes,
+         transfers = std::move(transfers)](const RunContext&, Completion done) mutable {
+          session->Start(std::move(transfers),
+                         TimeExchange(type, std::move(keys), bytes, std::move(done)));
+        });
   }
 
   void ReadImages(const std::vector<Image>& images) override { MoveImages(images, Op::kSave); }
@@ -166,8 +185,8 @@ class DistStore final : public StoreBase {
     session_->Visit([&](protocol::ClientCore& core) { core.WriteResidual(key, residual); });
   }
 
-  std::vector<double> SumNumbers(const std::vector<double>& numbers) override {
-    return session_->Call({.kind = CallKind::kSum, .numbers = numbers});
+  std::vector<double> CallWorkers(protocol::Call call) override {
+    return session_->Call(std::move(call));
   }
 
   std::shared_ptr<RowCarrier> MakeRowCarrier() override {
@@ -189,7 +208,7 @@ class DistStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<KVStore> MakeDistStore(const std::string& type, const GradientRules& rules) {
+std::unique_ptr<StoreBase> MakeDistStore(const std::string& type, const GradientRules& rules) {
   return std::make_unique<DistStore>(type, rules);
 }
 

@@ -4,11 +4,12 @@
 
 #include "kvstore/backends.h"
 #include "kvstore/store_types.h"
+#include "watch/watch_options.h"
 
 namespace shoal {
 namespace {
 
-std::unique_ptr<KVStore> Make(const std::string& type, const StoreOptions& options) {
+std::unique_ptr<StoreBase> Make(const std::string& type, const StoreOptions& options) {
   if (type == "local") return MakeLocalStore();
   if (type == "device") return MakeDeviceStore();
   if (type == "mpi") return MakeMpiStore();
@@ -22,14 +23,23 @@ std::unique_ptr<KVStore> Make(const std::string& type, const StoreOptions& optio
 
 }  // namespace
 
-std::unique_ptr<KVStore> KVStore::Create(const std::string& type, const StoreOptions& options) {
+std::unique_ptr<StoreBase> MakeStore(const std::string& type, const StoreOptions& options) {
   const std::string canonical = CanonicalStoreType(type);
   CheckStoreOptions(canonical, options);
   if (canonical != "auto") return Make(canonical, options);
   const StoreChoice choice = ChooseStore(Origin::FromEnvironment(), options);
-  std::unique_ptr<KVStore> store = Make(choice.type, options);
+  std::unique_ptr<StoreBase> store = Make(choice.type, options);
   LOG_IF(INFO, store->rank() == 0)
       << "using kvstore " << choice.type << ", because " << choice.reason;
+  return store;
+}
+
+std::unique_ptr<KVStore> KVStore::Create(const std::string& type, const StoreOptions& options) {
+  const WatchOptions watch = WatchOptions().WithEnvironment();
+  std::unique_ptr<StoreBase> store = MakeStore(type, options);
+  // A worker may keep a store of its own beside the job's.
+  const bool is_own = store->type() == "local" || store->type() == "device";
+  if (!is_own || (watch.given() && Origin::FromEnvironment().num_workers == 1)) store->Watch(watch);
   return store;
 }
 

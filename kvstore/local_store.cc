@@ -41,7 +41,7 @@ class LocalStore final : public StoreBase {
     for (const Image& image : images) table_.WriteImage(image.key, image.source.bytes);
   }
 
-  std::vector<double> SumNumbers(const std::vector<double>& numbers) override { return numbers; }
+  std::vector<double> CallWorkers(protocol::Call call) override { return call.numbers; }
   void Leave() override {}
   std::shared_ptr<RowCarrier> MakeRowCarrier() override { return MakeLocalCarrier(); }
 
@@ -52,8 +52,8 @@ class LocalStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<KVStore> MakeLocalStore() { return std::make_unique<LocalStore>(false); }
+std::unique_ptr<StoreBase> MakeLocalStore() { return std::make_unique<LocalStore>(false); }
 
-std::unique_ptr<KVStore> MakeDeviceStore() { return std::make_unique<LocalStore>(true); }
+std::unique_ptr<StoreBase> MakeDeviceStore() { return std::make_unique<LocalStore>(true); }
 
 }  // namespace shoal

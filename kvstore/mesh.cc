@@ -5,6 +5,7 @@
 #include <shoal/engine/error.h>
 #include <shoal/kvstore/kvstore.h>
 
+#include "engine/profiler.h"
 #include "kvstore/gpu_link.h"
 #include "kvstore/scheduler_peers.h"
 #include "net/address.h"
@@ -97,10 +98,14 @@ void Mesh::Queue(const NDArray& array, Place other, bool outgoing) {
 void Mesh::QueueParcel(const NDArray& array, int other, bool outgoing) {
   const protocol::ParcelId id{outgoing, other, sequences_[{outgoing, other}]++};
   const Var ended;
-  array.engine().PushAsync(TaskOf(array, outgoing, ended, Lane::kInline),
-                           [peers = peers_, id, array](const RunContext&, Completion done) {
-                             peers->session().Start(id, array, std::move(done));
-                           });
+  array.engine().PushAsync(
+      TaskOf(array, outgoing, ended, Lane::kInline),
+      [peers = peers_, id, array](const RunContext&, Completion done) {
+        peers->session().Start(
+            id, array,
+            TimeExchange(id.outgoing ? "send to worker" : "receive from worker",
+                         std::to_string(id.rank), array.size_bytes(), std::move(done)));
+      });
   watch_.Add(array.engine(), ended);
 }
 
@@ -122,6 +127,9 @@ void Mesh::QueueOnGpus(const NDArray& array, Place other, bool outgoing) {
   }
   engine.Push(std::move(task), [link, name, array, outgoing](const RunContext&) {
     if (!name.is_null()) link->Join(name);
+    const int64_t bytes = array.size_bytes();
+    const BlockingExchange exchange(outgoing ? "send" : "receive", outgoing ? bytes : 0,
+                                    outgoing ? 0 : bytes);
     link->Transfer(array, outgoing);
   });
   watch_.Add(engine, ended);

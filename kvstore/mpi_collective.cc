@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "engine/profiler.h"
 #include "kvstore/collective.h"
 #include "kvstore/mpi_world.h"
 #include "kvstore/staging.h"
@@ -17,6 +18,7 @@ MPI_Datatype MpiTypeOf(DType dtype) {
 
 void SumOverRanks(MpiWorld& world, const NDArray& array) {
   constexpr int64_t kMostElements = std::numeric_limits<int>::max() / 8;
+  const BlockingExchange exchange("allreduce", array.size_bytes(), array.size_bytes());
   const auto owner = std::make_shared<NDArray>(array);
   for (int64_t begin = 0; begin < array.size(); begin += kMostElements) {
     world.Sum({owner, array.bytes() + begin * SizeOf(array.dtype())},

@@ -17,6 +17,7 @@
 #include "net/codec.h"
 #include "net/core.h"
 #include "net/variables.h"
+#include "net/vitals.h"
 
 namespace shoal {
 namespace {
@@ -98,7 +99,7 @@ MpiWorld::MpiWorld() : Peers(JobConfig::SettingsFromEnvironment()) {
   ++unclosed_worlds;
   const Watchdog watchdog(job().start_timeout, "MPI has not reached every rank",
                           "each must open the store, and be reachable on SHOAL_INTERFACE");
-  for (MPI_Comm* copy : {&calls_, &sums_, &roll_}) {
+  for (MPI_Comm* copy : {&calls_, &sums_, &roll_, &vitals_}) {
     CheckMpi(MPI_Comm_dup(MPI_COMM_WORLD, copy), "joining");
     CheckMpi(MPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN), "joining");
   }
@@ -109,6 +110,42 @@ MpiWorld::MpiWorld() : Peers(JobConfig::SettingsFromEnvironment()) {
   SetPlace(own, size);
 }
 
+MpiWorld::~MpiWorld() {
+  if (vitals_request_ != MPI_REQUEST_NULL) KeepForEver(sent_vitals_);
+}
+
+bool MpiWorld::HasSentVitals() {
+  int sent = 0;
+  CheckMpi(MPI_Test(&vitals_request_, &sent, MPI_STATUS_IGNORE), "sending the status");
+  return sent != 0;
+}
+
+// Only while it waits in a collective, since the program may call MPI itself at other times.
+void MpiWorld::ShareVitals() {
+  const char* action = "sending the status";
+  constexpr int kBytes = sizeof(protocol::Vitals);
+  protocol::VitalsBoard& board = protocol::VitalsBoard::OfProcess();
+  if (const Clock::time_point now = Clock::now(); now >= vitals_due_ && HasSentVitals()) {
+    vitals_due_ = now + protocol::kVitalsInterval;
+    *sent_vitals_ = protocol::MeasureVitals(Role::kWorker, rank(), Ledger::OfProcess());
+    if (rank() == 0) {
+      board.Post(*sent_vitals_);
+    } else {
+      CheckMpi(MPI_Issend(sent_vitals_.get(), kBytes, MPI_BYTE, 0, 0, vitals_, &vitals_request_),
+               action);
+    }
+  }
+  while (rank() == 0) {
+    int found = 0;
+    MPI_Status status;
+    CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, 0, vitals_, &found, &status), action);
+    if (found == 0) return;
+    protocol::Vitals heard;
+    CheckMpi(MPI_Recv(&heard, kBytes, MPI_BYTE, status.MPI_SOURCE, 0, vitals_, &status), action);
+    board.Post(heard);
+  }
+}
+
 template <class Start>
 void MpiWorld::Run(const std::string& what, const std::shared_ptr<void>& memory,
                    const Start& start) {
@@ -117,6 +154,7 @@ void MpiWorld::Run(const std::string& what, const std::shared_ptr<void>& memory,
   try {
     Await(what, [&] {
       const std::lock_guard lock(mpi_mutex);
+      ShareVitals();
       if (request == MPI_REQUEST_NULL) CheckMpi(start(&request), "starting a collective");
       int ended = 0;
       CheckMpi(MPI_Test(&request, &ended, MPI_STATUS_IGNORE), "running a collective");
@@ -195,6 +233,13 @@ std::vector<double> MpiWorld::Call(protocol::Call call) {
     ThrowIfFailed();
   }
   if (call.numbers.empty()) return {};
+  if (call.kind == protocol::CallKind::kGatherProfile) {
+    const std::string all = Gather(what, {reinterpret_cast<const char*>(call.numbers.data()),
+                                          call.numbers.size() * sizeof(double)});
+    std::vector<double> numbers(all.size() / sizeof(double));
+    all.copy(reinterpret_cast<char*>(numbers.data()), all.size());
+    return numbers;
+  }
   const auto sums = std::make_shared<std::vector<double>>(std::move(call.numbers));
   Run(what, sums, [&](MPI_Request* request) {
     return MPI_Iallreduce(MPI_IN_PLACE, sums->data(), static_cast<int>(sums->size()), MPI_DOUBLE,
@@ -204,9 +249,16 @@ std::vector<double> MpiWorld::Call(protocol::Call call) {
 }
 
 void MpiWorld::Close() {
+  // Rank 0 goes on receiving until all have come to the call below.
+  Await("Close", [this] {
+    const std::lock_guard lock(mpi_mutex);
+    vitals_due_ = Clock::time_point::max();
+    return HasSentVitals();
+  });
   Call({.kind = protocol::CallKind::kClose});
   const std::lock_guard lock(mpi_mutex);
-  for (MPI_Comm* copy : {&calls_, &sums_, &roll_}) CheckMpi(MPI_Comm_free(copy), "leaving");
+  for (MPI_Comm* copy : {&calls_, &sums_, &roll_, &vitals_})
+    CheckMpi(MPI_Comm_free(copy), "leaving");
   --unclosed_worlds;
 }
 

@@ -16,6 +16,7 @@ void CheckMpi(int status, const char* action);
 class MpiWorld final : public Peers {
  public:
   MpiWorld();
+  ~MpiWorld() override;
 
   std::vector<double> Call(protocol::Call call) override;
   void Close() override;
@@ -38,11 +39,19 @@ class MpiWorld final : public Peers {
   void Run(const std::string& what, const std::shared_ptr<void>& memory, const Start& start);
   protocol::Call ShareCall(const std::string& what, int root, const protocol::Call& own);
   std::vector<int> CallRoll();
+  // These two need MPI's lock.
+  void ShareVitals();
+  bool HasSentVitals();
 
   // Apart, so that a worker that makes another call than the rest waits, and is not misread.
   MPI_Comm calls_ = MPI_COMM_NULL;
   MPI_Comm sums_ = MPI_COMM_NULL;
   MPI_Comm roll_ = MPI_COMM_NULL;
+  MPI_Comm vitals_ = MPI_COMM_NULL;
+  // Each rank has at most one message of vitals on its way to rank 0.
+  std::shared_ptr<protocol::Vitals> sent_vitals_ = std::make_shared<protocol::Vitals>();
+  MPI_Request vitals_request_ = MPI_REQUEST_NULL;
+  Clock::time_point vitals_due_;
   std::mutex failure_mutex_;
   std::string failure_;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/copies.h"
+#include "engine/profiler.h"
 #include "kvstore/row_exchange.h"
 #include "net/row_hash.h"
 
@@ -134,7 +135,8 @@ void RowStore::Queue(int64_t table, const std::vector<KeyRows>& pushes,
   }
   engine_.PushAsync(std::move(task), [carrier = carrier_, errand = std::move(errand)](
                                          const RunContext&, const Completion& done) {
-    errand.Start(*carrier, done);
+    const char* type = errand.pushes.empty() ? "pull rows" : "push rows";
+    errand.Start(*carrier, TimeExchange(type, errand.spec.name, 0, done));
   });
   QueueCopies(std::move(uploads));
 }

@@ -146,8 +146,8 @@ class StageStore final : public StoreBase {
     for (const Image& image : images) table_.WriteImage(image.key, image.source.bytes);
   }
 
-  std::vector<double> SumNumbers(const std::vector<double>& numbers) override {
-    return mesh_.Call({.numbers = numbers});
+  std::vector<double> CallWorkers(protocol::Call call) override {
+    return mesh_.Call(std::move(call));
   }
 
   void Leave() override { mesh_.Close(); }
@@ -162,7 +162,7 @@ class StageStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<KVStore> MakeStageStore(Mesh& mesh, int replica_size) {
+std::unique_ptr<StoreBase> MakeStageStore(Mesh& mesh, int replica_size) {
   return std::make_unique<StageStore>(mesh, replica_size);
 }
 

@@ -7,10 +7,12 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/ledger.h"
 #include "engine/text.h"
 #include "kvstore/row_store.h"
 #include "kvstore/store_types.h"
 #include "ops/sum.h"
+#include "watch/job_watch.h"
 
 namespace shoal {
 
@@ -159,13 +161,25 @@ std::vector<double> StoreBase::SumOverWorkers(const std::vector<double>& numbers
   RequireOpen();
   protocol::Validate({.numbers = numbers});
   Drain();
-  return SumNumbers(numbers);
+  const Busy busy(Activity::kExchange);
+  return CallWorkers({.numbers = numbers});
+}
+
+void StoreBase::Watch(const WatchOptions& options) {
+  const auto call = [this](protocol::Call made) { return CallWorkers(std::move(made)); };
+  BreakingOnFailure([&] { watch_ = JobWatch::Start(options, {rank(), num_workers(), call}); });
+}
+
+void StoreBase::CountPush(const std::string& key) {
+  if (first_pushed_key_.empty()) first_pushed_key_ = key;
+  if (key == first_pushed_key_) Ledger::OfProcess().CountRound();
 }
 
 void StoreBase::Close() {
   if (closed_) return;
   RequireOpen();
   Drain();
+  if (watch_) BreakingOnFailure([this] { std::exchange(watch_, nullptr)->Finish(); });
   if (tables_) tables_->carrier().Close();
   Leave();
   closed_ = true;
@@ -194,6 +208,7 @@ void StoreBase::CheckAndExchange(const std::vector<KeyArrays>& keys, Direction d
     if (direction != Direction::kPull) {
       CheckPush(specs_[work.key], arrays.values);
       work.values = arrays.values;
+      CountPush(name);
     }
     if (direction != Direction::kPush) {
       Require(direction == Direction::kBoth || !arrays.outputs.empty(), "kvstore: key '", name,

@@ -19,8 +19,10 @@
 
 namespace shoal {
 
+class JobWatch;
 class RowCarrier;
 class RowStore;
+struct WatchOptions;
 
 // How the keys that are optimised travel to servers. See protocol::KeySpec.
 struct GradientRules {
@@ -60,6 +62,9 @@ class StoreBase : public KVStore {
 
   // As StoreOptions::compression, for a caller that learns it after Create. Before the first key.
   void SetCompression(const std::string& compression);
+
+  // Shows the job until Close. All workers call it together, before the first key.
+  void Watch(const WatchOptions& options);
 
   // The rest of the public calls are for snapshots. All workers make them together.
 
@@ -108,7 +113,8 @@ class StoreBase : public KVStore {
   virtual void UseOptimizer(const protocol::Call& call) = 0;
   // Queues the work on engine(), in tasks that update orders(). There is at least one key.
   virtual void Exchange(std::vector<KeyWork> work) = 0;
-  virtual std::vector<double> SumNumbers(const std::vector<double>& numbers) = 0;
+  // Blocks until all workers have made a call that has only numbers, and returns its result.
+  virtual std::vector<double> CallWorkers(protocol::Call call) = 0;
   virtual void Leave() = 0;
   // All workers call it together, for the first table.
   virtual std::shared_ptr<RowCarrier> MakeRowCarrier();
@@ -145,6 +151,8 @@ class StoreBase : public KVStore {
                           const Engine& engine);
   void CheckPush(const protocol::KeySpec& spec, const std::vector<NDArray>& values) const;
 
+  void CountPush(const std::string& key);
+
   bool IsTable(const std::string& name) const;
   protocol::TableSpec TableOf(const KeyInit& key) const;
   void CheckNewTables(const std::vector<protocol::TableSpec>& specs) const;
@@ -163,6 +171,8 @@ class StoreBase : public KVStore {
   OptimizerSpec optimizer_spec_;
   std::optional<CustomUpdates> custom_updates_;
   std::unique_ptr<RowStore> tables_;
+  std::unique_ptr<JobWatch> watch_;
+  std::string first_pushed_key_;
   Engine* engine_ = nullptr;
   bool closed_ = false;
   std::exception_ptr broken_;  // Why a call failed half way.

@@ -128,7 +128,7 @@ void StoreBase::AssignRows(const std::vector<KeyInit>& keys) {
     }
     writer.Flush();
   }
-  SumNumbers({});
+  CallWorkers({});
 }
 
 void StoreBase::AddRowsToPush(const KeyArrays& key, bool pulls,
@@ -168,6 +168,7 @@ void StoreBase::ExchangeRows(const std::vector<KeyRows>& pushes, const std::vect
     }
   }
   for (const auto& [table, work] : by_table) {
+    if (!work.first.empty()) CountPush(tables_->specs()[table].name);
     tables_->Queue(table, work.first, work.second, unseen == UnseenRows::kZero);
   }
 }

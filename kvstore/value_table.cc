@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "engine/profiler.h"
+
 namespace shoal {
 namespace {
 
@@ -225,6 +227,8 @@ WeightUpdate ValueTable::UpdateOf(const Step& step) {
 }
 
 void ValueTable::Run(const RunContext& run, const Optimizer* optimizer, const Share& share) {
+  const Busy busy(Activity::kCompute);
+  const KernelSpan span(run.ctx, SpanKind::kUpdate, "optimizer", {});
   std::vector<WeightUpdate> updates;
   for (const Step& step : share.steps) {
     if (step.work.values.empty()) continue;

@@ -1,4 +1,3 @@
-// The only file that includes CLI11, which is slow to compile.
 #include "launch/command_line.h"
 
 #include <CLI/CLI.hpp>
@@ -10,6 +9,8 @@
 #include <limits>
 
 #include "engine/text.h"
+#include "launch/config_file.h"
+#include "launch/features.h"
 #include "launch/this_host.h"
 #include "net/job.h"
 #include "ops/optimizer.h"
@@ -70,9 +71,10 @@ void AddRepeated(CLI::App& app, const std::string& names, const char* value_name
 // MXNet's scripts put 0 or 1 after such a flag.
 void AddSwitch(CLI::App& app, const std::string& name, bool& field, const std::string& help) {
   const auto read = [&field, name](const std::string& text) {
-    RequireUsage(text.empty() || text == "0" || text == "1", name, " is '", text,
+    const std::string word = ToLower(text);
+    field = word.empty() || word == "1" || word == "true";
+    RequireUsage(field || word == "0" || word == "false", name, " is '", text,
                  "'; expected 0, 1 or nothing");
-    field = text != "0";
   };
   app.add_option_function<std::string>(name, read, help)->expected(0, 1)->type_name("[0|1]");
 }
@@ -89,6 +91,15 @@ void DescribeNetwork(CLI::App& app) {
   app.add_flag_callback(
       "--trusted-network", [] { setenv("SHOAL_TRUSTED_NETWORK", "1", 1); },
       "Leave tensors unencrypted, for speed; peers still prove who they are");
+}
+
+void DescribeWatching(CLI::App& app, WatchOptions& options) {
+  AddText(app, "--profile", "FILE", options.profile,
+          "Write a trace of the whole job, for Perfetto");
+  AddNumber(app, "--metrics-port", options.metrics_port,
+            "Where worker 0 serves Prometheus; 0 takes a free one", 0, 65535);
+  AddText(app, "--metrics-host", "ADDRESS", options.metrics_host,
+          "Such as 0.0.0.0; default: 127.0.0.1");
 }
 
 void DescribeDevices(CLI::App& app, DeviceOptions& options, const char* list,
@@ -267,6 +278,8 @@ void DescribeTrain(CLI::App& app, TrainOptions& options) {
   AddText(app, "--params-format", "NAME", options.params_format,
           "Of those weights: params or safetensors; default: params");
   AddText(app, "--report", "FILE", options.report, "Write speed and accuracy as JSON");
+  AddText(app, "--logdir", "DIR", options.logdir, "Write curves there, for TensorBoard");
+  DescribeWatching(app, options.watch);
   AddNumber(app, "--disp-batches", options.disp_batches, "Steps between the lines of a log");
   AddNumber(app, "--untimed-steps", options.untimed_steps, "Steps left out of the reported speed");
   AddNumber(app, "--top-k", options.top_k, "Also score the best K guesses, if K is above 0");
@@ -352,9 +365,46 @@ void DescribeLaunch(CLI::App& app, LaunchOptions& options) {
   AddRepeated(app, "--env", "NAME[=VALUE]", options.env, "A variable for all processes");
   AddRepeated(app, "--env-worker", "NAME[=VALUE]", options.env_worker, "One for the workers");
   AddRepeated(app, "--env-server", "NAME[=VALUE]", options.env_server, "One for the servers");
+  DescribeWatching(app, options.watch);
   app.add_flag("--p3")->description(
       "Changes nothing: tensors always go in slices, the front layers' first");
-  app.footer("The workers' COMMAND comes last, after --.");
+}
+
+void DescribeStatus(CLI::App& app, StatusOptions& options) {
+  AddNumber(app, "pid", options.pid, "The process id of one job's worker 0; default: all jobs", 1);
+  app.add_flag("--once", options.once, "Do not keep it up to date on a terminal");
+  app.add_flag("--json", options.json, "Answer once, in JSON");
+}
+
+// `example` is what follows the command's name.
+CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
+                     const std::string& example) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.footer(StrCat("Example:\n  shoal ", name, " ", example));
+  command.add_option("--config", "Flags as lines of NAME = VALUE; those given here win")
+      ->type_name("FILE");
+  return command;
+}
+
+// Puts the flags from the files of --config before the rest, which so override them.
+void ExpandConfigFiles(const CLI::App& app, std::vector<std::string>& words) {
+  const auto named = app.get_subcommands([&](const CLI::App* command) {
+    return !words.empty() && command->check_name(words.front());
+  });
+  if (named.empty()) return;
+  std::vector<std::string> flags;
+  for (size_t i = 1; i < words.size() && words[i] != "--"; ++i) {
+    std::string file;
+    if (words[i] == "--config" && i + 1 < words.size()) {
+      file = words[++i];
+    } else if (words[i].starts_with("--config=")) {
+      file = words[i].substr(words[i].find('=') + 1);
+    } else {
+      continue;
+    }
+    std::ranges::move(ReadConfigFile(file, *named.front()), std::back_inserter(flags));
+  }
+  words.insert(words.begin() + 1, flags.begin(), flags.end());
 }
 
 // CLI11's own message lists every word that it did not expect, and suggests nothing.
@@ -412,7 +462,7 @@ std::vector<std::string> TakeWorkerCommand(std::vector<std::string>& words) {
 
 Command ParseCommandLine(std::vector<std::string> words) {
   CLI::App app("Shoal trains neural networks across processes.", "shoal");
-  app.set_version_flag("--version", "shoal " + Version());
+  app.set_version_flag("--version", "shoal " + Version() + ListFeatures());
   app.allow_extras()->require_subcommand(0, 1);
   // As in MXNet's scripts, a later flag overrides an earlier one.
   app.option_defaults()->take_last();
@@ -425,25 +475,51 @@ Command ParseCommandLine(std::vector<std::string> words) {
   ServeOptions serve;
   DoctorOptions doctor;
   KeygenOptions keygen;
+  StatusOptions status;
   AgentOptions agent;
   LaunchOptions launch{.command = TakeWorkerCommand(words)};
-  DescribeTrain(*app.add_subcommand("train", "Train a network, alone or as one worker"), train);
-  DescribePredict(*app.add_subcommand("predict", "Run a trained network on samples"), predict);
-  DescribeInspect(*app.add_subcommand("inspect", "Describe a symbol file"), inspect);
-  DescribePack(*app.add_subcommand("pack", "Pack images into a RecordIO file"), pack);
-  DescribeConvert(*app.add_subcommand("convert", "Write weights in another format"), convert);
-  DescribeLaunch(*app.add_subcommand("launch", "Start and supervise a job"), launch);
-  DescribeHosts(*app.add_subcommand("doctor", "Check the hosts before a job"), doctor.hosts);
-  AddText(*app.add_subcommand("keygen", "Make a key for processes that are started by hand"),
+  DescribeTrain(
+      AddCommand(
+          app, "train", "Train a network, alone or as one worker",
+          "--network lenet --dataset fashion-mnist --model-prefix lenet --logdir runs/lenet"),
+      train);
+  DescribePredict(
+      AddCommand(
+          app, "predict", "Run a trained network on samples",
+          "--symbol lenet-symbol.json --params lenet-0005.params --data images.npy --output out"),
+      predict);
+  DescribeInspect(AddCommand(app, "inspect", "Describe a symbol file",
+                             "lenet-symbol.json --shape data=1,1,28,28"),
+                  inspect);
+  DescribePack(
+      AddCommand(app, "pack", "Pack images into a RecordIO file", "photos train.rec --resize 256"),
+      pack);
+  DescribeConvert(AddCommand(app, "convert", "Write weights in another format",
+                             "lenet-0005.params lenet.safetensors"),
+                  convert);
+  DescribeLaunch(
+      AddCommand(app, "launch", "Start and supervise a job; its COMMAND comes last, after --",
+                 "-n 2 -s 1 -- shoal train --network lenet --dataset fashion-mnist"),
+      launch);
+  DescribeStatus(
+      AddCommand(app, "status", "Show the jobs whose worker 0 is on this host", "--once"), status);
+  DescribeHosts(AddCommand(app, "doctor", "Check the hosts before a job", "-H hosts"),
+                doctor.hosts);
+  AddText(AddCommand(app, "keygen", "Make a key for processes that are started by hand", "job.key"),
           "file", "FILE", keygen.file, "A new file, for SHOAL_KEY_FILE")
       ->required();
-  CLI::App& serving =
-      *app.add_subcommand("serve", "Be the scheduler or the server that DMLC_ROLE names");
+  CLI::App& serving = AddCommand(
+      app, "serve", "Be the scheduler or the server that DMLC_ROLE names", "--interface eth1");
   serving.add_flag("--announce-joins", serve.announce_joins, "Tell the launcher who has joined");
   DescribeNetwork(serving);
-  DescribeAgent(*app.add_subcommand("agent", "What launch and doctor run on each host"), agent);
-  app.add_subcommand("rank", "What mpirun runs for launch --mpi-ranks");
+  DescribeAgent(*app.add_subcommand("agent", "What launch and doctor run on each host")->group(""),
+                agent);
+  app.add_subcommand("rank", "What mpirun runs for launch --mpi-ranks")->group("");
+  app.footer(
+      "Example:\n  shoal train --network lenet --dataset fashion-mnist\n\n'shoal COMMAND --help' "
+      "has each command's flags.");
 
+  ExpandConfigFiles(app, words);
   if (auto answer = Parse(app, std::move(words))) return *answer;
   if (app.got_subcommand("train")) return train;
   if (app.got_subcommand("predict")) return predict;
@@ -451,14 +527,15 @@ Command ParseCommandLine(std::vector<std::string> words) {
   if (app.got_subcommand("pack")) return pack;
   if (app.got_subcommand("convert")) return convert;
   if (app.got_subcommand("launch")) return launch;
+  if (app.got_subcommand("status")) return status;
   if (app.got_subcommand("doctor")) return doctor;
   if (app.got_subcommand("keygen")) return keygen;
   if (app.got_subcommand("agent")) return agent;
   if (app.got_subcommand("rank")) return RankOptions{launch.command};
   RequireUsage(
       app.got_subcommand("serve"),
-      "a command is missing: train, predict, inspect, pack, convert, launch, doctor, keygen or "
-      "serve; see --help");
+      "a command is missing: train, predict, inspect, pack, convert, launch, status, doctor, "
+      "keygen or serve; see --help");
   return serve;
 }
 

@@ -10,6 +10,7 @@
 #include "launch/launch.h"
 #include "launch/rank.h"
 #include "launch/serve.h"
+#include "launch/status.h"
 #include "worker/convert.h"
 #include "worker/inspect.h"
 #include "worker/pack.h"
@@ -25,7 +26,7 @@ struct Answer {
 
 using Command = std::variant<Answer, TrainOptions, PredictOptions, InspectOptions, PackOptions,
                              ConvertOptions, LaunchOptions, ServeOptions, DoctorOptions,
-                             KeygenOptions, AgentOptions, RankOptions>;
+                             StatusOptions, KeygenOptions, AgentOptions, RankOptions>;
 
 // `words` are the arguments after the program's name. Throws UsageError. The flags that stand for
 // variables set them.

@@ -101,6 +101,11 @@ JobPlan::JobPlan(const LaunchOptions& options)
       for_all_(ParseVariables("--env", options.env)),
       for_workers_(ParseVariables("--env-worker", options.env_worker)),
       for_servers_(ParseVariables("--env-server", options.env_server)) {
+  const WatchOptions& watch = options.watch;
+  if (const auto fault = watch.WithEnvironment().FindFault()) throw UsageError(*fault);
+  if (!watch.profile.empty()) for_workers_["SHOAL_PROFILE"] = watch.profile;
+  if (watch.metrics_port) for_workers_["SHOAL_METRICS_PORT"] = StrCat(*watch.metrics_port);
+  if (!watch.metrics_host.empty()) for_workers_["SHOAL_METRICS_HOST"] = watch.metrics_host;
   // The launcher and its agents go by these too.
   for (const auto& [name, value] : for_all_) {
     if (name.starts_with("SHOAL_") || name == "DMLC_INTERFACE")

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "launch/host_options.h"
+#include "watch/watch_options.h"
 
 namespace shoal::launch {
 
@@ -15,6 +16,7 @@ struct LaunchOptions {
   int max_restarts = 0;
   bool mpi_ranks = false;
   HostOptions hosts;
+  WatchOptions watch;  // For the workers' variables.
   std::string sync_dst_dir;
   std::vector<std::string> env;
   std::vector<std::string> env_worker;

@@ -78,6 +78,11 @@ int Run(const LaunchOptions& options) { return Launch(options); }
 
 int Run(const DoctorOptions& options) { return Doctor(options); }
 
+int Run(const StatusOptions& options) {
+  ShowStatus(options, std::cout);
+  return FinishOutput();
+}
+
 int Run(const AgentOptions& options) { return RunAgent(options); }
 
 int Run(const RankOptions& options) { return RunRank(options); }

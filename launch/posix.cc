@@ -9,8 +9,6 @@
 
 namespace shoal::launch {
 
-void Fd::StopBlocking() const { fcntl(fd_, F_SETFL, fcntl(fd_, F_GETFL) | O_NONBLOCK); }
-
 std::optional<std::string> ReadSome(int fd) {
   std::array<char, 1 << 16> buffer;
   const ssize_t size = read(fd, buffer.data(), buffer.size());

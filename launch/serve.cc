@@ -36,6 +36,9 @@ class AnnouncingScheduler final : public protocol::Core {
   protocol::Termination ShareTermination(protocol::Termination own) override {
     return core_.ShareTermination(own);
   }
+  std::vector<protocol::Vitals> ShareVitals(const protocol::Vitals& own) override {
+    return core_.ShareVitals(own);
+  }
 
   protocol::Effects TakeEffects() override {
     if (const auto& ending = core_.ending()) End(*ending);

@@ -1,5 +1,7 @@
 #include "net/codec.h"
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 #include <utility>
 
@@ -61,6 +63,20 @@ void Write(const Call& call, wire::Call& out) {
     added.set_value(value);
   }
   out.mutable_numbers()->Add(call.numbers.begin(), call.numbers.end());
+}
+
+void Write(const Vitals& vitals, wire::Vitals& out) {
+  const Totals& totals = vitals.totals;
+  out.set_role(static_cast<int>(vitals.role));
+  out.set_rank(vitals.rank);
+  out.set_clock_seconds(vitals.clock_seconds);
+  out.set_memory_bytes(vitals.memory_bytes);
+  out.mutable_seconds()->Add(totals.time.seconds.begin(), totals.time.seconds.end());
+  out.set_step(totals.step);
+  out.set_steps(totals.steps);
+  out.set_samples(totals.samples);
+  out.set_sent_bytes(totals.sent_bytes);
+  out.set_received_bytes(totals.received_bytes);
 }
 
 struct BodyWriter {
@@ -146,9 +162,15 @@ struct BodyWriter {
   void operator()(const Heartbeat& beat) const {
     header.mutable_heartbeat()->set_progress(beat.progress);
     header.mutable_heartbeat()->set_termination(static_cast<int>(beat.termination));
+    for (const Vitals& vitals : beat.vitals)
+      Write(vitals, *header.mutable_heartbeat()->add_vitals());
   }
   void operator()(const Call& call) const { Write(call, *header.mutable_call()); }
-  void operator()(const Applied& applied) const { header.set_applied_sequence(applied.sequence); }
+  void operator()(const Applied& applied) const {
+    header.mutable_applied()->set_sequence(applied.sequence);
+    header.mutable_applied()->mutable_numbers()->Add(applied.numbers.begin(),
+                                                     applied.numbers.end());
+  }
   void operator()(const Report& bad) const {
     Write(bad.cause, bad.own, *header.mutable_report());
     header.mutable_report()->set_stalled(bad.stalled);
@@ -175,6 +197,41 @@ std::string ReadText(const std::string& text, int64_t most_bytes = kMaxTextBytes
 
 Endpoint Read(const wire::Endpoint& in) {
   return {.host = ReadText(in.host(), kMaxNameBytes), .port = Bounded("a port", in.port(), 65535)};
+}
+
+double ReadSeconds(double seconds) {
+  Require(std::isfinite(seconds) && seconds >= 0, "a time is ", seconds, " seconds");
+  return seconds;
+}
+
+Vitals Read(const wire::Vitals& in) {
+  Vitals vitals{.role = ReadEnum("the role", in.role(), Role::kScheduler),
+                .rank = Bounded("the rank", in.rank(), kMaxWorkers - 1),
+                .clock_seconds = ReadSeconds(in.clock_seconds()),
+                .memory_bytes = Bounded("the memory", in.memory_bytes()),
+                .totals = {.step = Bounded("the step", in.step()),
+                           .steps = Bounded("the number of steps", in.steps()),
+                           .samples = Bounded("the number of samples", in.samples()),
+                           .sent_bytes = Bounded("the total sent", in.sent_bytes()),
+                           .received_bytes = Bounded("the total received", in.received_bytes())}};
+  auto& seconds = vitals.totals.time.seconds;
+  Require(in.seconds_size() == std::ssize(seconds), "there are ", in.seconds_size(), " activities");
+  std::ranges::transform(in.seconds(), seconds.begin(), ReadSeconds);
+  return vitals;
+}
+
+Heartbeat Read(const wire::Heartbeat& in) {
+  Heartbeat beat{Bounded("the progress", in.progress()),
+                 ReadEnum("the termination", in.termination(), Termination::kRequested)};
+  Bounded("the number of processes", in.vitals_size(), kMaxWorkers + kMaxServers + 1);
+  for (const wire::Vitals& vitals : in.vitals()) beat.vitals.push_back(Read(vitals));
+  return beat;
+}
+
+Applied Read(const wire::Applied& in) {
+  Bounded("the count of numbers", in.numbers_size(), kMaxNumbers);
+  return {Bounded("the sequence number", in.sequence()),
+          {in.numbers().begin(), in.numbers().end()}};
 }
 
 Join Read(const wire::Join& in) {
@@ -221,7 +278,7 @@ TableSpec Read(const wire::Table& in) {
 
 Call Read(const wire::Call& in) {
   Call call{.sequence = Bounded("the sequence number", in.sequence()),
-            .kind = ReadEnum("the kind of call", in.kind(), CallKind::kInitTables),
+            .kind = ReadEnum("the kind of call", in.kind(), CallKind::kGatherProfile),
             .optimizer = in.optimizer(),
             .numbers = {in.numbers().begin(), in.numbers().end()}};
   Bounded("the number of keys", in.keys_size(), kMaxKeysPerCall);
@@ -249,7 +306,7 @@ Call Read(const wire::Call& in) {
 
 Waiting Read(const wire::Waiting& in) {
   return {.sequence = Bounded("the sequence number", in.sequence()),
-          .kind = ReadEnum("the kind of call", in.kind(), CallKind::kInitTables),
+          .kind = ReadEnum("the kind of call", in.kind(), CallKind::kGatherProfile),
           .rank = Bounded("the rank", in.rank(), kMaxWorkers - 1)};
 }
 
@@ -331,17 +388,15 @@ Message ReadBody(const wire::Header& in, std::span<const Payload>& frames) {
     case wire::Header::kWelcome:
       return Read(in.welcome());
     case wire::Header::kHeartbeat:
-      return Heartbeat{
-          Bounded("the progress", in.heartbeat().progress()),
-          ReadEnum("the termination", in.heartbeat().termination(), Termination::kRequested)};
+      return Read(in.heartbeat());
     case wire::Header::kCall:
       return Read(in.call());
     case wire::Header::kWaiting:
       return Read(in.waiting());
     case wire::Header::kDecision:
       return Read(in.decision());
-    case wire::Header::kAppliedSequence:
-      return Applied{Bounded("the sequence number", in.applied_sequence())};
+    case wire::Header::kApplied:
+      return Read(in.applied());
     case wire::Header::kReport:
       Require(!in.report().text().empty(), "a report gives no cause");
       return Report{ReadText(in.report().text()), in.report().own(), in.report().stalled()};

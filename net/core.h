@@ -71,6 +71,9 @@ class Core {
   virtual void OnError(Time now, const std::string& reason) = 0;
   // Tells the job this process's, if it is the higher one, and returns the job's.
   virtual Termination ShareTermination(Termination own) = 0;
+  // Gives the core this process's, for its next heartbeat. Worker 0 returns those of all processes
+  // that it has heard of since the last call.
+  virtual std::vector<Vitals> ShareVitals(const Vitals& own) = 0;
 
   // What the inputs since the last call ask for. The caller performs the sends in order.
   virtual Effects TakeEffects() { return std::exchange(effects_, {}); }

@@ -28,6 +28,7 @@ void MemberCore::OnControl(Time now, Message message) {
   if (const auto* beat = std::get_if<Heartbeat>(&message)) {
     scheduler_->Record(now, *beat);
     termination_ = std::max(termination_, beat->termination);
+    heard_vitals_.insert(heard_vitals_.end(), beat->vitals.begin(), beat->vitals.end());
   } else if (const auto* stop = std::get_if<Stop>(&message)) {
     Send(kSchedulerPeer, Bye{});
     // The job may have ended well just before our own failure reached the scheduler.
@@ -73,7 +74,7 @@ void MemberCore::OnTimer(Time now) {
     if (report_ && report_->own) return End({.cause = report_->cause, .own = true});
     return End({.cause = DescribeSilence("the scheduler", job().peer_timeout)});
   }
-  Send(kSchedulerPeer, Heartbeat{++progress_, termination_});
+  Send(kSchedulerPeer, Heartbeat{++progress_, termination_, std::exchange(own_vitals_, {})});
   if (!report_) CheckDeadlines(now);
 }
 
@@ -103,6 +104,11 @@ Termination MemberCore::ShareTermination(Termination own) {
     if (scheduler_ && !ending()) Send(kSchedulerPeer, Heartbeat{progress_, termination_});
   }
   return termination_;
+}
+
+std::vector<Vitals> MemberCore::ShareVitals(const Vitals& own) {
+  own_vitals_ = {own};
+  return std::exchange(heard_vitals_, {});
 }
 
 void MemberCore::FailJob(Report report) {

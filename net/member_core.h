@@ -17,6 +17,7 @@ class MemberCore : public Core {
   void OnTimer(Time now) final;
   void OnError(Time now, const std::string& reason) final;
   Termination ShareTermination(Termination own) final;
+  std::vector<Vitals> ShareVitals(const Vitals& own) override;
 
   // Set once every process has joined.
   const std::optional<Welcome>& welcome() const { return welcome_; }
@@ -48,6 +49,8 @@ class MemberCore : public Core {
   std::optional<Waiting> waiting_;
   std::optional<Report> report_;
   int64_t progress_ = 0;
+  std::vector<Vitals> own_vitals_;  // One, or none.
+  std::vector<Vitals> heard_vitals_;
   Termination termination_ = Termination::kImmediate;
 };
 

@@ -74,6 +74,9 @@ std::ostream& operator<<(std::ostream& out, CallKind kind) {
       return out << "Barrier or SumOverWorkers";
     case CallKind::kClose:
       return out << "Close";
+    case CallKind::kCompareClocks:
+    case CallKind::kGatherProfile:
+      return out << "the profiler (--profile)";
     case CallKind::kPlace:
       return out << "the planning of a split model";
   }

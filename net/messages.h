@@ -11,6 +11,7 @@
 #include <shoal/engine/dtype.h>
 #include <shoal/engine/shape.h>
 
+#include "engine/ledger.h"
 #include "net/compression.h"
 #include "net/job.h"
 #include "net/payload.h"
@@ -128,13 +129,36 @@ enum class Termination {
   kRequested,  // Some process has had it.
 };
 
+// How one process is doing.
+struct Vitals {
+  Role role = Role::kWorker;
+  int rank = 0;
+  double clock_seconds = 0;  // When it was measured, by that process's own clock.
+  int64_t memory_bytes = 0;  // Resident.
+  Totals totals;
+};
+
 // Both ways between scheduler and member. Only a rise of `progress` is a sign of life.
 struct Heartbeat {
   int64_t progress = 0;
   Termination termination = Termination::kImmediate;
+  // A member's own. To worker 0, all that the scheduler has heard since its last heartbeat.
+  std::vector<Vitals> vitals;
 };
 
-enum class CallKind { kInit, kSetOptimizer, kAdjustOptimizer, kSum, kClose, kPlace, kInitTables };
+enum class CallKind {
+  kInit,
+  kSetOptimizer,
+  kAdjustOptimizer,
+  kSum,
+  kClose,
+  kPlace,
+  kInitTables,
+  // For profiles; see net/profile_pages.h. The first is a barrier that includes the servers. The
+  // second gives worker 0 the numbers of all workers and servers, end to end.
+  kCompareClocks,
+  kGatherProfile,
+};
 
 // Worker to scheduler: its part in something that all workers do together. The worker has no
 // request outstanding, and starts none until the call is decided.
@@ -165,6 +189,7 @@ struct Decision {
 // Server to scheduler: a decision has taken effect.
 struct Applied {
   int64_t sequence = 0;
+  std::vector<double> numbers;  // Its part in kGatherProfile.
 };
 
 // Member to scheduler: the job cannot go on.

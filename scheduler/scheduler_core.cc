@@ -22,8 +22,7 @@ void SchedulerCore::OnMessage(Time now, Peer from, Message message) {
   if (stopping_) {
     if (std::holds_alternative<Bye>(message)) MarkGone(*member);
   } else if (const auto* beat = std::get_if<Heartbeat>(&message)) {
-    member->pulse.Record(now, *beat);
-    ShareTermination(beat->termination);
+    OnHeartbeat(now, *member, *beat);
   } else if (auto* call = std::get_if<Call>(&message)) {
     OnCall(now, *member, std::move(*call));
   } else if (const auto* applied = std::get_if<Applied>(&message)) {
@@ -39,6 +38,20 @@ void SchedulerCore::OnMessage(Time now, Peer from, Message message) {
   }
 }
 
+void SchedulerCore::OnHeartbeat(Time now, Member& member, const Heartbeat& beat) {
+  member.pulse.Record(now, beat);
+  ShareTermination(beat.termination);
+  if (beat.vitals.empty() || !roster_.complete()) return;
+  Vitals& vitals = vitals_.emplace_back(beat.vitals.front());
+  vitals.role = member.role;
+  vitals.rank = *member.rank;
+}
+
+std::vector<Vitals> SchedulerCore::ShareVitals(const Vitals& own) {
+  if (roster_.complete()) vitals_.push_back(own);
+  return {};
+}
+
 void SchedulerCore::OnTimer(Time now) {
   if (ending()) return;
   if (stopping_) {
@@ -51,7 +64,9 @@ void SchedulerCore::OnTimer(Time now) {
       StopJob(now, {.cause = DescribeSilence(member.name(), job().peer_timeout)});
       return MarkGone(member);
     }
-    Send(member.peer, Heartbeat{progress_, termination_});
+    Heartbeat beat{progress_, termination_};
+    if (&member == roster_.workers().front()) beat.vitals.swap(vitals_);
+    Send(member.peer, std::move(beat));
   }
   CheckStart(now);
   CheckStall(now);
@@ -162,7 +177,13 @@ void SchedulerCore::Decide(Time now) {
     case CallKind::kInitTables:
     case CallKind::kSetOptimizer:
     case CallKind::kAdjustOptimizer:
+    case CallKind::kCompareClocks:
       TellServers();
+      break;
+    case CallKind::kGatherProfile:
+      decision.call.numbers.clear();
+      TellServers();
+      JoinNumbers();
       break;
     case CallKind::kSum:
       SumNumbers();
@@ -184,6 +205,12 @@ void SchedulerCore::SumNumbers() {
   }
 }
 
+void SchedulerCore::JoinNumbers() {
+  std::vector<double>& all = gathering_->decision.call.numbers;
+  for (const auto& [rank, numbers] : gathering_->numbers)
+    all.insert(all.end(), numbers.begin(), numbers.end());
+}
+
 void SchedulerCore::TellServers() {
   const Decision& decision = gathering_->decision;
   std::vector<std::vector<ChunkSpec>> shares(job().num_servers);
@@ -196,12 +223,19 @@ void SchedulerCore::TellServers() {
 
 void SchedulerCore::OnApplied(const Member& member, const Applied& applied) {
   if (member.role != Role::kServer || !gathering_ || applied.sequence != calls_done_) return;
-  if (gathering_->unapplied_servers.erase(*member.rank) > 0) ReleaseWorkersIfApplied();
+  if (gathering_->unapplied_servers.erase(*member.rank) == 0) return;
+  std::vector<double>& all = gathering_->decision.call.numbers;
+  all.insert(all.end(), applied.numbers.begin(), applied.numbers.end());
+  ReleaseWorkersIfApplied();
 }
 
 void SchedulerCore::ReleaseWorkersIfApplied() {
   if (!gathering_->unapplied_servers.empty()) return;
-  for (const Member* worker : roster_.workers()) Send(worker->peer, gathering_->decision);
+  Decision& decision = gathering_->decision;
+  for (const Member* worker : roster_.workers()) {
+    Send(worker->peer, decision);
+    if (decision.call.kind == CallKind::kGatherProfile) decision.call.numbers.clear();
+  }
   gathering_.reset();
   ++calls_done_;
 }

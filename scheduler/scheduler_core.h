@@ -24,6 +24,7 @@ class SchedulerCore final : public Core {
   void OnUnreachable(Time now, Peer peer) override;
   void OnError(Time now, const std::string& reason) override;
   Termination ShareTermination(Termination own) override;
+  std::vector<Vitals> ShareVitals(const Vitals& own) override;
 
  private:
   // The call that workers are in.
@@ -50,10 +51,12 @@ class SchedulerCore final : public Core {
 
   void OnJoin(Time now, Peer from, const Join& join);
   void WelcomeAll();
+  void OnHeartbeat(Time now, Member& member, const Heartbeat& beat);
 
   void OnCall(Time now, const Member& member, Call call);
   void Decide(Time now);
   void SumNumbers();
+  void JoinNumbers();
   void TellServers();
   void OnApplied(const Member& member, const Applied& applied);
   void ReleaseWorkersIfApplied();
@@ -70,6 +73,7 @@ class SchedulerCore final : public Core {
   std::vector<Peer> gatherers_;  // The servers, and the workers that have neighbours.
   int64_t progress_ = 1;
   Termination termination_ = Termination::kImmediate;
+  std::vector<Vitals> vitals_;  // For worker 0's next heartbeat.
   int64_t calls_done_ = 0;
   std::optional<Gathering> gathering_;
   std::optional<Time> first_join_;

@@ -11,7 +11,7 @@
     ocl-icd-opencl-dev # Debian's oneDNN asks for it in its CMake files.
     python3-pip        # Fetches cuDNN's C++ headers.
     libabsl-dev libjpeg-dev libmunge-dev libpng-dev libsodium-dev libxxhash-dev
-    prometheus-cpp-dev
+    libisal-dev prometheus-cpp-dev
     dataset-fashion-mnist
   )
   test_packages=("${build_packages[@]}" libboost-context-dev libgmock-dev libgtest-dev openmpi-bin python3-venv)

@@ -35,7 +35,30 @@ void ServerCore::OnDecision(Decision decision) {
   if (call.kind == CallKind::kSetOptimizer || call.kind == CallKind::kAdjustOptimizer) {
     UseOptimizer(call);
   }
-  Send(kSchedulerPeer, Applied{call.sequence});
+  Send(kSchedulerPeer, Applied{call.sequence, AnswerProfiler(call.kind)});
+}
+
+std::vector<double> ServerCore::AnswerProfiler(CallKind kind) {
+  if (kind == CallKind::kCompareClocks) {
+    profiler_.Start(MostProfileEvents(Role::kServer, job().num_servers));
+    profiler_.RecordMeeting(Profiler::NowUs());
+  }
+  if (kind != CallKind::kGatherProfile || !welcome()) return {};
+  if (!pager_) pager_.emplace(profiler_.Stop(), Role::kServer, welcome()->rank, job().num_servers);
+  return pager_->TakePage();
+}
+
+void ServerCore::CountStep(int rank, const Item& request) {
+  if (!IsPush(request.op) && request.op != Op::kPushRows) return;
+  const Push push{rank, IsForTable(request.op), request.chunk};
+  if (!first_push_) first_push_ = push;
+  if (first_push_ == push) ++steps_;
+}
+
+std::vector<Vitals> ServerCore::ShareVitals(const Vitals& own) {
+  Vitals counted = own;
+  counted.totals.step = counted.totals.steps = steps_;
+  return MemberCore::ShareVitals(counted);
 }
 
 void ServerCore::UseOptimizer(const Call& call) {
@@ -148,6 +171,7 @@ void ServerCore::OnSnapshotRequest(int rank, const Item& request, Chunk& chunk) 
 }
 
 void ServerCore::OnRequest(Time now, const Batch& batch, Item&& request) {
+  CountStep(batch.rank, request);
   if (IsForTable(request.op)) return OnTableRequest(now, batch, std::move(request));
   Chunk& chunk = chunks_.at(request.chunk);
   if (request.op == Op::kSave || request.op == Op::kRestore) {
@@ -181,6 +205,8 @@ void ServerCore::OnRequest(Time now, const Batch& batch, Item&& request) {
 void ServerCore::OnAsyncRequest(Time now, const Batch& batch, Item&& request, Chunk& chunk) {
   if (chunk.pace->IsRepeat(batch.rank, request)) return;
   if (IsPush(request.op)) {
+    const Span span(SpanKind::kUpdate, "update", chunk.value.key().name, chunk.value.size_bytes(),
+                    profiler_);
     const Payload gradient = chunk.value.Expand(request.payload);
     chunk.value.StartUpdate(*optimizer_, std::array<const void*, 1>{gradient.bytes.data()});
   }
@@ -193,6 +219,9 @@ void ServerCore::OnAsyncRequest(Time now, const Batch& batch, Item&& request, Ch
 
 void ServerCore::OnTableRequest(Time now, const Batch& batch, Item&& request) {
   TableHost& table = tables_[request.chunk];
+  const bool updates = request.op == Op::kAddRows || request.op == Op::kPushRows;
+  const Span span(SpanKind::kUpdate, updates ? "update rows" : "serve rows",
+                  table.table().spec().name, request.payload.size(), profiler_);
   for (auto& [rank, reply] :
        table.OnRequest(now, batch.calls_done, batch.rank, std::move(request))) {
     workers_[rank].flow.Add(std::move(reply));
@@ -208,6 +237,8 @@ void ServerCore::OnAnswer(Time now, const Item& answer, Chunk& chunk) {
 }
 
 void ServerCore::ApplyPushes(Time now, Chunk& chunk) {
+  const Span span(SpanKind::kUpdate, "update", chunk.value.key().name, chunk.value.size_bytes(),
+                  profiler_);
   for (const auto& [rank, push] : chunk.open.pushes()) {
     workers_[push.sender].early_bytes -= chunk.value.push_bytes();
   }

@@ -7,11 +7,13 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "net/flow.h"
 #include "net/member_core.h"
 #include "net/open_round.h"
+#include "net/profile_pages.h"
 #include "ops/optimizer.h"
 #include "server/chunk_value.h"
 #include "server/pace.h"
@@ -29,6 +31,7 @@ class ServerCore final : public MemberCore {
   ServerCore(const JobConfig& job, const Tuning& tuning, Endpoint endpoint);
 
   void OnUnreachable(Time now, Peer peer) override;
+  std::vector<Vitals> ShareVitals(const Vitals& own) override;
   Effects TakeEffects() override;
 
  private:
@@ -49,8 +52,12 @@ class ServerCore final : public MemberCore {
     int64_t early_bytes = 0;  // Of its pushes that wait for other workers'.
   };
 
+  using Push = std::tuple<int, bool, int64_t>;  // The rank, whether to a table, and its target.
+
   void OnDecision(Decision decision) override;
   void UseOptimizer(const Call& call);
+  std::vector<double> AnswerProfiler(CallKind kind);
+  void CountStep(int rank, const Item& request);
   void OnWaiting() override;
   void OnBatch(Time now, Peer from, Batch batch) override;
   void CheckDeadlines(Time now) override;
@@ -82,6 +89,10 @@ class ServerCore final : public MemberCore {
   std::set<int> leading_ranks_;  // From which credit is withheld.
   std::shared_ptr<const Optimizer> optimizer_;
   int64_t last_decision_ = -1;
+  std::optional<Push> first_push_;  // Each that is like it counts as a step.
+  int64_t steps_ = 0;
+  Profiler profiler_;  // It reads a clock, but decides nothing.
+  std::optional<ProfilePager> pager_;
 };
 
 }  // namespace shoal::protocol

@@ -7,6 +7,7 @@
 
 #include <shoal/worker/tables.h>
 
+#include "engine/profiler.h"
 #include "kvstore/store_types.h"
 #include "worker/auc.h"
 #include "worker/click_device.h"
@@ -110,6 +111,7 @@ class ClickReplica final : public Replica {
 
   void Summarize(Report& report) override {
     if (store_.rank() == 0) report.table_rows = store_.CountRows(table_.key);
+    if (data_.validation == nullptr) return;
     engine_.WaitToWrite(auc_var_);
     const double area = AucCounts::AreaOf(store_.SumOverWorkers(std::exchange(*auc_, {}).counts()));
     if (std::isfinite(area)) report.validation_auc = area;
@@ -118,6 +120,8 @@ class ClickReplica final : public Replica {
  private:
   // By device.
   std::vector<ClickFeed> Read(const Dataset& dataset, std::span<const int64_t> samples) const {
+    const Busy busy(Activity::kInput);
+    const Span span(SpanKind::kInput, "read batch");
     std::vector<ClickFeed> feeds;
     const int count = static_cast<int>(devices_.size());
     for (int device = 0; device < count; ++device) {

@@ -7,8 +7,8 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/printable.h"
 #include "graph/grouping.h"
-#include "worker/printable.h"
 
 namespace shoal {
 namespace {

@@ -11,6 +11,7 @@
 
 #include <shoal/graph/split_executor.h>
 
+#include "engine/printable.h"
 #include "engine/text.h"
 #include "graph/compile.h"
 #include "graph/flops.h"
@@ -18,7 +19,6 @@
 #include "worker/drawing.h"
 #include "worker/flags.h"
 #include "worker/model.h"
-#include "worker/printable.h"
 #include "worker/usage_error.h"
 
 namespace shoal {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <fstream>
 #include <string>
 
@@ -24,6 +25,17 @@ Json PeakMemoryBytes() {
   return nullptr;
 }
 
+Json JsonOf(const Diagnosis& time) {
+  constexpr std::array kCauses = {"compute", "input", "network", "worker"};
+  return {{"input", time.input},
+          {"compute", time.compute},
+          {"network", time.network},
+          {"waiting", time.waiting},
+          {"other", time.other},
+          {"limited_by", kCauses[static_cast<size_t>(time.cause)]},
+          {"slow_worker", time.holds_up_others ? Json(time.slowest) : Json()}};
+}
+
 }  // namespace
 
 void WriteReport(const std::filesystem::path& path, const Report& report) {
@@ -38,6 +50,7 @@ void WriteReport(const std::filesystem::path& path, const Report& report) {
       {"samples_per_second", report.samples_per_second},
       {"predicted_step_seconds",
        report.predicted_step_seconds ? Json(*report.predicted_step_seconds) : Json()},
+      {"time", report.time ? JsonOf(*report.time) : Json()},
       {"train_loss", report.train.loss()},
       {"train_accuracy", report.train.accuracy()},
       {"train_samples", report.train.samples},

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "watch/diagnosis.h"
 #include "worker/score.h"
 
 namespace shoal {
@@ -20,6 +21,7 @@ struct Report {
   std::optional<Score> validation;
   std::optional<double> validation_auc;  // These two are of a click model.
   std::optional<int64_t> table_rows;
+  std::optional<Diagnosis> time;  // At the end of a run that has taken a step.
   int64_t top_k = 0;
   int restarts = 0;
   int64_t corrupt_images = 0;         // Skipped, as the user allowed.

@@ -10,9 +10,9 @@
 
 #include "data/atomic_file.h"
 #include "data/mapped_file.h"
+#include "engine/printable.h"
 #include "engine/text.h"
 #include "net/job.h"
-#include "worker/printable.h"
 
 namespace shoal {
 namespace {

@@ -1,28 +1,29 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+
+#include "engine/ledger.h"
 
 namespace shoal {
 
-// Samples a second over several stretches of time, leaving out the pauses between them.
+// Samples a second over several stretches of time, and where that time went, leaving out the pauses
+// between them.
 class Throughput {
  public:
-  void Start() { start_ = Clock::now(); }
+  void Start() { start_ = Ledger::OfProcess().Read().time; }
   void Stop(int64_t samples) {
-    elapsed_ += Clock::now() - start_;
+    time_ += Ledger::OfProcess().Read().time - start_;
     samples_ += samples;
   }
 
   double samples_per_second() const {
-    return samples_ == 0 ? 0 : static_cast<double>(samples_) / elapsed_.count();
+    return samples_ == 0 ? 0 : static_cast<double>(samples_) / time_.total();
   }
+  const TimeSpent& time() const { return time_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start_;
-  std::chrono::duration<double> elapsed_{0};
+  TimeSpent start_;
+  TimeSpent time_;
   int64_t samples_ = 0;
 };
 

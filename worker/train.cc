@@ -14,6 +14,7 @@
 #include "worker/click_replica.h"
 #include "worker/planning.h"
 #include "worker/trainer.h"
+#include "worker/training_log.h"
 #include "worker/weights.h"
 
 namespace shoal {
@@ -36,6 +37,25 @@ GroupOptions GroupOf(const TrainOptions& options, bool is_only_worker) {
   return group;
 }
 
+// Worker 0's files, which fail now if they would fail later.
+class Outputs {
+ public:
+  Outputs(const TrainOptions& options, int rank, Observers observers)
+      : observers_(std::move(observers)) {
+    if (rank != 0) return;
+    RequireWritableOutputs(options);
+    if (options.logdir.empty()) return;
+    log_ = std::make_unique<TrainingLog>(options.logdir, options.disp_batches);
+    observers_.push_back(log_.get());
+  }
+
+  const Observers& observers() const { return observers_; }
+
+ private:
+  std::unique_ptr<TrainingLog> log_;
+  Observers observers_;
+};
+
 Report Finish(const TrainOptions& options, Report report, const std::vector<Context>& devices,
               KVStore& store) {
   for (const Context device : devices) {
@@ -52,10 +72,11 @@ Report Finish(const TrainOptions& options, Report report, const std::vector<Cont
 Report TrainWhole(const TrainOptions& options, const Problem& problem, const Observers& observers) {
   const std::unique_ptr<Engine> engine = MakeEngine(options.cpus);
   // It goes before the engine does, and so fails the tasks that still wait for a peer.
-  const std::unique_ptr<KVStore> store = KVStore::Create(options.kv_store, StoreOptionsOf(options));
+  const std::unique_ptr<StoreBase> store = MakeStore(options.kv_store, StoreOptionsOf(options));
   LOG_IF(WARNING, store->num_workers() == 1 && Origin::FromEnvironment().num_workers > 1)
       << "with --kv-store " << options.kv_store << " each worker trains a model of its own";
-  if (store->rank() == 0) RequireWritableOutputs(options);
+  const Outputs outputs(options, store->rank(), observers);
+  store->Watch(options.watch.WithEnvironment());
 
   GroupOptions group = GroupOf(options, store->num_workers() == 1);
   Resumption resumption(options, problem, Party::Of(*store));
@@ -64,7 +85,8 @@ Report TrainWhole(const TrainOptions& options, const Problem& problem, const Obs
   const auto replica =
       problem.clicks ? MakeClickReplica(options, problem, *problem.clicks, group, *engine, *store)
                      : MakeWholeReplica(problem.model, group, options.top_k, *engine);
-  return Finish(options, Trainer(options, problem, *engine, team, *replica).Run(observers),
+  return Finish(options,
+                Trainer(options, problem, *engine, team, *replica).Run(outputs.observers()),
                 group.contexts, *store);
 }
 
@@ -72,7 +94,7 @@ Report TrainSplit(const TrainOptions& options, const Problem& problem, const Obs
   PlaceWishes wishes = PlaceWishes::Of(options.split);
   const std::unique_ptr<Engine> engine = MakeEngine(std::max(options.cpus, wishes.CountCpus()));
   Mesh mesh(CanonicalStoreType(options.kv_store) == "nccl");
-  if (mesh.rank() == 0) RequireWritableOutputs(options);
+  const Outputs outputs(options, mesh.rank(), observers);
 
   const GroupOptions group = GroupOf(options, /*is_only_worker=*/false);
   const auto sum = [&mesh](const std::vector<double>& own) { return mesh.Call({.numbers = own}); };
@@ -99,12 +121,13 @@ Report TrainSplit(const TrainOptions& options, const Problem& problem, const Obs
   for (const auto& [name, place] : plan.layout.PlacesAround(mesh.rank())) {
     if (place.rank == mesh.rank() && place.ctx.is_gpu()) devices.push_back(place.ctx);
   }
-  const std::unique_ptr<KVStore> store = MakeStageStore(mesh, plan.layout.replica_size);
+  const std::unique_ptr<StoreBase> store = MakeStageStore(mesh, plan.layout.replica_size);
+  store->Watch(options.watch.WithEnvironment());
   const Team team{*store, resumption, plan.layout.replica_size,
                   devices.empty() ? Context::Cpu() : Context::Pinned(devices[0].id)};
   const auto replica =
       MakeSplitReplica(problem.model, group, options.top_k, *engine, plan.layout, mesh);
-  Report report = Trainer(options, problem, *engine, team, *replica).Run(observers);
+  Report report = Trainer(options, problem, *engine, team, *replica).Run(outputs.observers());
   report.predicted_step_seconds = plan.step_seconds;
   return Finish(options, report, devices, *store);
 }

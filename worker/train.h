@@ -8,6 +8,7 @@
 #include <shoal/kvstore/kvstore.h>
 #include <shoal/worker/snapshots.h>
 
+#include "watch/watch_options.h"
 #include "worker/click_flags.h"
 #include "worker/column_flags.h"
 #include "worker/devices.h"
@@ -88,9 +89,11 @@ struct TrainOptions {
   SplitFlags split;
   SnapshotOptions snapshots;  // --snapshot-dir, --snapshot-steps and --snapshot-seconds.
 
-  std::string model_prefix;    // Writes P-symbol.json and P-0001.params, ...
-  std::string params_format;   // params, which is the default, or safetensors.
-  std::string report;          // A JSON file of results.
+  std::string model_prefix;   // Writes P-symbol.json and P-0001.params, ...
+  std::string params_format;  // params, which is the default, or safetensors.
+  std::string report;         // A JSON file of results.
+  std::string logdir;         // Gets an event file for TensorBoard.
+  WatchOptions watch;
   int64_t disp_batches = 100;  // Steps between lines in a log.
   int64_t untimed_steps = 5;   // Steps left out of samples_per_second.
   int64_t top_k = 0;  // If above 0, also scores how often the label is among that many guesses.

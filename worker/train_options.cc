@@ -171,6 +171,7 @@ StoreOptions StoreOptionsOf(const TrainOptions& options) {
 }
 
 void CheckTrainOptions(const TrainOptions& options) {
+  if (const auto fault = options.watch.WithEnvironment().FindFault()) throw UsageError(*fault);
   CheckModel(options);
   if (TrainsOnText(options)) {
     CheckText(options);

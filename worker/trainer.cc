@@ -12,6 +12,7 @@
 
 #include "kvstore/store_types.h"
 #include "worker/checkpoints.h"
+#include "worker/time_summary.h"
 #include "worker/weights.h"
 
 namespace shoal {
@@ -218,6 +219,10 @@ Report Trainer::Run(const Observers& observers) {
   if (SnapshotKeeper* keeper = team_.resumption.keeper()) keeper->Close();
   LOG_IF(INFO, leads) << fmt::format("finished {} steps at {:.1f} samples/s", report.steps,
                                      report.samples_per_second);
+  if (report.samples_per_second == 0) return report;
+  report.time = DiagnoseJob(throughput_.time(), store_);
+  for (const std::string& line : SummarizeTime(*report.time, options_, store_))
+    LOG_IF(INFO, leads) << line;
   return report;
 }
 
@@ -271,6 +276,7 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
 }
 
 void Trainer::Announce(int64_t step, const Score& score, int64_t global_samples) {
+  Ledger::OfProcess().FinishStep(step, score.samples);
   const StepResult result{
       .epoch = (step - 1) / length_.steps_per_epoch + 1,
       .step = step,

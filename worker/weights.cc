@@ -12,9 +12,9 @@
 
 #include "data/atomic_file.h"
 #include "data/mapped_file.h"
+#include "engine/printable.h"
 #include "graph/call.h"
 #include "worker/initializer.h"
-#include "worker/printable.h"
 
 namespace shoal {
 namespace {

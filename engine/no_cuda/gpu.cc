@@ -27,6 +27,8 @@ void Copy(const void* /*source*/, void* /*target*/, int64_t /*bytes*/, GpuStream
   Refuse();
 }
 void Zero(void* /*target*/, int64_t /*bytes*/, GpuStream /*stream*/) { Refuse(); }
+void PushRange(const std::string& /*name*/) { Refuse(); }
+void PopRange() noexcept {}
 Event::Event(int device, GpuStream stream) : device_(device), stream_(stream) { Refuse(device); }
 Event::~Event() { handle_ = nullptr; }
 void Event::MakeWait(GpuStream /*other*/) const { Refuse(device_); }

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/profiler.h"
 #include "kvstore/collective.h"
 #include "kvstore/cuda/communicators.h"
 #include "kvstore/staging.h"
@@ -17,6 +18,7 @@ ncclDataType_t NcclTypeOf(DType dtype) {
 }
 
 void Sum(Communicators& communicators, const std::vector<NDArray>& arrays) {
+  const BlockingExchange exchange("allreduce", arrays[0].size_bytes(), arrays[0].size_bytes());
   communicators.Run("an allreduce", [&](int index, ncclComm_t handle, cudaStream_t stream) {
     const NDArray& array = arrays[index];
     return SHOAL_NCCL(ncclAllReduce)(array.bytes(), array.bytes(), array.size(),

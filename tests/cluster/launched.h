@@ -36,7 +36,7 @@ class Launched : public ClusterTest {
   }
   // Makes build/bin/shoal claim another version on that host alone.
   void InstallOtherVersion(int host) const {
-    const std::string version = Split(RunToEnd(Shoal("--version")).last_line()).back();
+    const std::string version = Split(Lines(RunToEnd(Shoal("--version")).output).front()).back();
     std::string program = ReadFile(Shoal().front());
     const std::string wanted = version + '\0';
     for (size_t at = 0; (at = program.find(wanted, at)) != std::string::npos;) program[at] = '9';

@@ -13,7 +13,7 @@
 namespace shoal::test {
 namespace {
 
-using launch::Checked;
+using Checked;
 using launch::Pipe;
 
 bool IsDaemon(const std::filesystem::path& process) {

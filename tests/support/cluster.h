@@ -54,7 +54,7 @@ class Cluster {
 
   int hosts_;
   pid_t id_ = 0;
-  launch::Fd lifeline_;
+  Fd lifeline_;
 };
 
 // Skips its tests where no cluster can be made.

@@ -17,9 +17,9 @@
 namespace shoal::test {
 namespace {
 
-using launch::Checked;
+using Checked;
+using Fd;
 using launch::Clock;
-using launch::Fd;
 using launch::Pipe;
 
 constexpr std::chrono::seconds kPatience{120};

@@ -43,7 +43,7 @@ struct Member {
   bool EndsBy(launch::Clock::time_point deadline) const;
 
   pid_t pid = 0;
-  launch::Fd pidfd;
+  Fd pidfd;
   std::map<std::string, std::string> variables;
 };
 
@@ -82,7 +82,7 @@ class Process {
   std::string mark_;  // In the environment of every descendant.
   Member self_;
   bool reaped_ = false;
-  launch::Fd reader_;
+  Fd reader_;
   std::string output_;
 };
 

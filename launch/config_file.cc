@@ -1,0 +1,96 @@
+#include "launch/config_file.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "engine/text.h"
+#include "worker/usage_error.h"
+
+namespace shoal::launch {
+namespace {
+
+constexpr size_t kMostBytes = 1 << 20;
+
+// Reads a pipe too, such as a shell's <(...).
+std::string ReadText(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMostBytes + 1, 0);
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  RequireUsage(file.is_open() && !file.bad(), "cannot read --config ", path, ": ",
+               std::strerror(errno));
+  RequireUsage(text.size() <= kMostBytes, path, " is no config file: it is over ",
+               FormatBytes(kMostBytes));
+  RequireUsage(text.find('\0') == std::string::npos, path,
+               " is binary or UTF-16; save it as UTF-8");
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+std::vector<CLI::ConfigItem> ParseItems(const std::string& text, char list_separator) {
+  std::istringstream stream(text);
+  return CLI::ConfigTOML().arrayDelimiter(list_separator)->from_config(stream);
+}
+
+// Whether the item is for `command`. Throws for a section that is no command's.
+bool IsFor(const CLI::ConfigItem& item, const CLI::App& command,
+           const std::filesystem::path& path) {
+  if (item.name == "++" || item.name == "--") return false;  // The ends of a section.
+  if (item.parents.empty()) return true;
+  const std::string section = ToLower(Trim(CLI::detail::join(item.parents, ".")));
+  std::vector<std::string> known;
+  for (const CLI::App* other : command.get_parent()->get_subcommands({}))
+    known.push_back(other->get_name());
+  RequireUsage(std::ranges::count(known, section) > 0, path, " has '", item.fullname(), "', but '",
+               section, "' is not a command; ", SuggestName(section, known));
+  return section == command.get_name();
+}
+
+const CLI::Option& FindOption(const std::string& key, const CLI::App& command,
+                              const std::filesystem::path& path) {
+  std::string name = ToLower(key.substr(std::min(key.size(), key.find_first_not_of('-'))));
+  std::ranges::replace(name, '_', '-');
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& long_name : option->get_lnames()) {
+      if (long_name == "config" || long_name == "help") continue;
+      if (long_name == name || option->check_sname(key)) return *option;
+      known.push_back(long_name);
+    }
+  }
+  RequireUsage(key.find_first_of(": \t") == std::string::npos, path, " has the line '", key,
+               "'; expected NAME = VALUE, or # before a comment");
+  throw UsageError(StrCat(path, " has '", key, "', which is no flag of ", command.get_name(), "; ",
+                          SuggestName(name, known)));
+}
+
+}  // namespace
+
+std::vector<std::string> ReadConfigFile(const std::filesystem::path& path,
+                                        const CLI::App& command) {
+  const std::string text = ReadText(path);
+  // By default CLI11 cuts a value at commas and spaces, which only a flag that repeats wants.
+  const std::vector<CLI::ConfigItem> wholes = ParseItems(text, '\n');
+  const std::vector<CLI::ConfigItem> lists = ParseItems(text, ',');
+  std::vector<std::string> words;
+  for (size_t i = 0; i < wholes.size(); ++i) {
+    const CLI::ConfigItem& item = wholes[i];
+    if (!IsFor(item, command, path)) continue;
+    const CLI::Option& option = FindOption(item.name, command, path);
+    const bool repeats = option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+    RequireUsage(repeats || item.inputs.size() == 1, path, " gives '", item.name, "' ",
+                 item.inputs.size(), " values; expected one");
+    for (const std::string& value : (repeats ? lists.at(i) : item).inputs) {
+      RequireUsage(!value.empty(), path, " gives '", item.name, "' no value");
+      RequireUsage(value.front() != '"' && value.front() != '\'', path, " gives '", item.name,
+                   "' a value with no closing quote, or with a # in it");
+      words.push_back(StrCat("--", option.get_lnames().front(), "=", value));
+    }
+  }
+  return words;
+}
+
+}  // namespace shoal::launch
