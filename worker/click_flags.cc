@@ -5,6 +5,7 @@
 #include "net/messages.h"
 #include "ops/optimizer.h"
 #include "worker/click_networks.h"
+#include "worker/data_file_flags.h"
 #include "worker/flags.h"
 #include "worker/problem.h"
 #include "worker/recipe.h"
@@ -18,22 +19,14 @@ constexpr int64_t kMaxEmbed = 4096;
 constexpr int64_t kMaxHidden = 65536;
 
 void CheckInputs(const TrainOptions& options) {
-  RequireUsage(options.dataset.empty() && !options.data_train.empty(), "--network ",
-               options.network,
-               " trains on a LibSVM or Criteo file: give --data-train, and no --dataset");
-  const auto refuse = [&options](std::string_view flag, bool given) {
-    RequireUsage(!given, flag, " is not for --network ", options.network);
+  const std::string user = "--network " + options.network;
+  RequireOnlyDataFile(options, "LibSVM or Criteo", user);
+  const auto refuse = [&user](std::string_view flag, bool given) {
+    RequireUsage(!given, flag, " is not for ", user);
   };
   const ClickSizes& usual = FindClickNetwork(options.network)->usual_sizes;
-  refuse("--label-train", !options.label_train.empty());
-  refuse("--label-val", !options.label_val.empty());
   refuse("--label-column", !options.columns.label_column.empty());
   refuse("--data-scale", options.columns.data_scale.has_value());
-  refuse("--data-dir", !options.data_dir.empty());
-  refuse("--image-shape", !options.image_shape.empty());
-  refuse("--num-classes", options.num_classes.has_value());
-  refuse("--num-examples", options.num_examples.has_value());
-  refuse("--layer-before-fullc", !options.fine_tuning.layer_before_fullc.empty());
   refuse("--freeze", !options.fine_tuning.freeze.empty());
   refuse("--top-k", options.top_k != 0);
   refuse("--micro-batches", options.micro_batches != 1);

@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "kvstore/store_types.h"
+#include "worker/data_file_flags.h"
 #include "worker/flags.h"
 #include "worker/networks.h"
 #include "worker/problem.h"
@@ -28,21 +29,6 @@ void CheckModel(const TrainOptions& options) {
   if (options.params_format.empty()) return;
   RequireOneOf("--params-format", options.params_format, {"params", "safetensors"});
   RequireUsage(!options.model_prefix.empty(), "--params-format needs --model-prefix");
-}
-
-void CheckText(const TrainOptions& options) {
-  RequireUsage(options.dataset.empty() && !options.data_train.empty(), "--network ",
-               options.network, " trains on a text file: give --data-train, and no --dataset");
-  const auto refuse = [](std::string_view flag, bool given) {
-    RequireUsage(!given, flag, " is not for text, which is its own labels and decides its shapes");
-  };
-  refuse("--label-train", !options.label_train.empty());
-  refuse("--label-val", !options.label_val.empty());
-  refuse("--image-shape", !options.image_shape.empty());
-  refuse("--num-classes", options.num_classes.has_value());
-  refuse("--layer-before-fullc", !options.fine_tuning.layer_before_fullc.empty());
-  refuse("--num-examples", options.num_examples.has_value());
-  refuse("--data-dir", !options.data_dir.empty());
 }
 
 void CheckSamples(const TrainOptions& options) {
@@ -174,7 +160,7 @@ void CheckTrainOptions(const TrainOptions& options) {
   if (const auto fault = options.watch.WithEnvironment().FindFault()) throw UsageError(*fault);
   CheckModel(options);
   if (TrainsOnText(options)) {
-    CheckText(options);
+    RequireOnlyDataFile(options, "text", "text, which is its own labels and decides its shapes");
   } else if (!TrainsOnImages(options) && !TrainsOnClicks(options)) {
     CheckSamples(options);
   }
