@@ -4,9 +4,12 @@
 
 #include <iostream>
 
-int main() {
+int main() try {
   const mxnet::cpp::Symbol dense = mxnet::cpp::FullyConnected(
       "dense", mxnet::cpp::Symbol::Variable("x"), mxnet::cpp::Symbol::Variable("w"),
       mxnet::cpp::Symbol::Variable("b"), 2);
   std::cout << dense.ListOutputs()[0] << " in C++" << __cplusplus << '\n';
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
