@@ -11,6 +11,7 @@
 #include "engine/array_trace.h"
 #include "engine/copies.h"
 #include "engine/gpu.h"
+#include "engine/interruption.h"
 #include "engine/sparse_layout.h"
 #include "engine/storage.h"
 #include "engine/var_state.h"
@@ -160,6 +161,7 @@ void NDArray::CopyFromBytes(std::span<const std::byte> source) const {
   Require(std::ssize(source) == size_bytes(), "NDArray: ", dtype_, " ", shape_, " takes ",
           size_bytes(), " bytes, but got ", source.size());
   if (source.empty()) return;
+  const InterruptScope shield(nullptr);  // The task uses the caller's memory.
   Task task{.ctx = ctx(), .lane = Lane::kCopy};
   DeclareWrite(task);
   engine().Push(std::move(task), [target = bytes(), source](const RunContext& run) {
@@ -173,6 +175,8 @@ void NDArray::CopyToBytes(std::span<std::byte> target) const {
           size_bytes(), " bytes, but there is room for ", target.size());
   if (target.empty()) return;
   if (IsSparse(*this)) return CastStorage(*this, StorageType::kDense).CopyToBytes(target);
+  if (InterruptScope::IsActive()) WaitToRead();
+  const InterruptScope shield(nullptr);  // The task uses the caller's memory.
   const Var copied;
   engine().Push({.ctx = ctx(), .reads = {var()}, .writes = {copied}, .lane = Lane::kDownload},
                 [source = bytes(), target](const RunContext& run) {

@@ -9,6 +9,7 @@
 
 #include "engine/engines.h"
 #include "engine/gpu_lane.h"
+#include "engine/interruption.h"
 #include "engine/lane_thread.h"
 #include "engine/var_state.h"
 
@@ -20,13 +21,15 @@ struct PendingTask {
   struct Outcome {
     std::condition_variable wake;
     bool ended = false;
+    bool abandoned = false;
     std::exception_ptr error;
   };
 
   Task task;
   Engine::Function function;
   Engine::AsyncFunction async_function;
-  Outcome* outcome = nullptr;  // Set for a wait, which has no function.
+  // Set for a wait, which has no function. An interrupted caller leaves before it ends.
+  std::shared_ptr<Outcome> outcome;
 
   // Each variable once, and whether it is written.
   std::vector<std::pair<Var::State*, bool>> claims;
@@ -91,7 +94,7 @@ class ThreadedEngine final : public Engine {
 
   void WaitForAll() override {
     std::unique_lock lock(mutex_);
-    idle_.wait(lock, [this] { return pending_ == 0; });
+    InterruptScope::Wait(idle_, lock, [this] { return pending_ == 0; });
     if (const std::exception_ptr error = failures_.TakeFirstUnthrown(next_sequence_)) {
       std::rethrow_exception(error);
     }
@@ -110,11 +113,17 @@ class ThreadedEngine final : public Engine {
 
  private:
   void Wait(const Task& task) {
-    PendingTask::Outcome outcome;
-    Submit({.task = task, .outcome = &outcome});
+    const auto outcome = std::make_shared<PendingTask::Outcome>();
+    Submit({.task = task, .outcome = outcome});
     std::unique_lock lock(mutex_);
-    outcome.wake.wait(lock, [&outcome] { return outcome.ended; });
-    if (outcome.error) std::rethrow_exception(outcome.error);
+    try {
+      InterruptScope::Wait(outcome->wake, lock, [&outcome] { return outcome->ended; });
+    } catch (...) {
+      lock.lock();
+      outcome->abandoned = true;
+      throw;
+    }
+    if (outcome->error) std::rethrow_exception(outcome->error);
     lock.unlock();
     AwaitGpuWork(task);
   }
@@ -225,6 +234,7 @@ class ThreadedEngine final : public Engine {
   }
 
   void Report(Failure* failure, PendingTask::Outcome& outcome) const {
+    if (outcome.abandoned) return;  // The failure is left for a wait that will throw it.
     if (failure != nullptr) {
       if (!failure->thrown_at) failure->thrown_at = next_sequence_;
       outcome.error = failure->error;

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "engine/interruption.h"
 #include "engine/profiler.h"
 #include "ops/step_state.h"
 
@@ -20,7 +21,9 @@ class Ticket {
     thread_local const auto own = std::make_shared<Backlog>();
     backlog_ = own;
     std::unique_lock lock(own->mutex);
-    if (own->bytes > kMostBytes) own->shrunk.wait(lock, [this] { return backlog_->IsShort(); });
+    if (own->bytes > kMostBytes) {
+      InterruptScope::Wait(own->shrunk, lock, [this] { return backlog_->IsShort(); });
+    }
     own->bytes += bytes_;
   }
   Ticket(const Ticket&) = delete;

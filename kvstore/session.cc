@@ -6,6 +6,7 @@
 #include <shoal/engine/error.h>
 
 #include "engine/cpu_threads.h"
+#include "engine/interruption.h"
 #include "net/drive.h"
 #include "net/log.h"
 #include "net/notice.h"
@@ -18,10 +19,21 @@ protocol::Payload PayloadOf(const NDArray& array) {
           {array.bytes(), static_cast<size_t>(array.size_bytes())}};
 }
 
+template <class Ready>
+std::unique_lock<std::mutex> Session::AwaitOrEnd(Ready ready) {
+  std::unique_lock lock(mutex_);
+  try {
+    InterruptScope::Wait(changed_, lock, [&] { return ready() || ended_; });
+  } catch (const std::exception& cause) {
+    Abort(cause.what());
+    throw;
+  }
+  return lock;
+}
+
 Session::Session(const JobConfig& job)
     : transport_(job), core_(job, {}, transport_->data_endpoint()), thread_([this] { Run(); }) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return rank_ >= 0 || ended_; });
+  std::unique_lock lock = AwaitOrEnd([this] { return rank_ >= 0; });
   if (rank_ >= 0) return;
   lock.unlock();
   thread_.join();
@@ -78,8 +90,7 @@ void Session::FailStalled(const std::string& complaint) {
 
 std::vector<double> Session::Call(protocol::Call call) {
   Post([&call](Inbox& inbox) { inbox.call = std::move(call); });
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return call_result_ || ended_; });
+  const std::unique_lock lock = AwaitOrEnd([this] { return call_result_.has_value(); });
   if (!call_result_) std::rethrow_exception(ended_);
   return *std::exchange(call_result_, std::nullopt);
 }
@@ -93,6 +104,7 @@ void Session::Visit(const std::function<void(protocol::ClientCore&)>& visit) {
 
 void Session::Close() {
   Post([](Inbox& inbox) { inbox.call = protocol::Call{.kind = protocol::CallKind::kClose}; });
+  AwaitOrEnd([] { return false; });
   if (thread_.joinable()) thread_.join();
   if (!ended_well_) std::rethrow_exception(ended_);
 }

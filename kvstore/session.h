@@ -106,6 +106,9 @@ class Session {
   void StartParcel(protocol::Time now, protocol::ParcelId id, const NDArray& array);
   template <class Change>
   std::exception_ptr Post(Change change);
+  // Returns with the lock held. An interruption fails the job, as a call cannot be taken back.
+  template <class Ready>
+  std::unique_lock<std::mutex> AwaitOrEnd(Ready ready);
 
   // Only the session's thread uses these, apart from Wake.
   std::optional<protocol::Transport> transport_;
