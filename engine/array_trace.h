@@ -20,6 +20,9 @@ class ArrayTrace {
   static NDArray MakeDeferred(Shape shape, Context ctx, DType dtype, Engine& engine,
                               std::shared_ptr<ArrayTrace> trace);
 
+  // An array that fills `storage`.
+  static NDArray MakeOver(std::shared_ptr<const Storage> storage, Shape shape, DType dtype,
+                          Engine& engine);
   // Where a view starts in the array that was allocated, in elements.
   static int64_t OffsetOf(const NDArray& array);
   // Changes whenever a write to any part of the memory is pushed.

@@ -209,6 +209,16 @@ NDArray ArrayTrace::MakeDeferred(Shape shape, Context ctx, DType dtype, Engine& 
   return array;
 }
 
+NDArray ArrayTrace::MakeOver(std::shared_ptr<const Storage> storage, Shape shape, DType dtype,
+                             Engine& engine) {
+  NDArray array;
+  array.shape_ = std::move(shape);
+  array.dtype_ = dtype;
+  const Context ctx = storage->ctx();
+  array.chunk_ = std::make_shared<NDArray::Chunk>(ctx, engine, std::move(storage));
+  return array;
+}
+
 int64_t ArrayTrace::OffsetOf(const NDArray& array) {
   return array.offset_bytes_ / SizeOf(array.dtype_);
 }

@@ -193,7 +193,12 @@ Storage::Storage(Context ctx, int64_t bytes)
   var_.state()->unfinished = block_.unfinished;
 }
 
-Storage::~Storage() { PoolOf(ctx_).Give(std::move(block_), bytes_); }
+Storage::Storage(std::byte* data, int64_t bytes, std::shared_ptr<void> lender)
+    : bytes_(bytes), block_{data}, lender_(std::move(lender)) {}
+
+Storage::~Storage() {
+  if (lender_ == nullptr) PoolOf(ctx_).Give(std::move(block_), bytes_);
+}
 
 PoolStats GetPoolStats(Context ctx) { return PoolOf(ctx).stats(); }
 

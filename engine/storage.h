@@ -21,6 +21,8 @@ class Storage {
   };
 
   Storage(Context ctx, int64_t bytes);
+  // Instead, host memory that `lender` keeps, aligned only for its elements.
+  Storage(std::byte* data, int64_t bytes, std::shared_ptr<void> lender);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -35,6 +37,7 @@ class Storage {
   int64_t bytes_;
   Block block_;
   Var var_;
+  std::shared_ptr<void> lender_;
 };
 
 struct PoolStats {
