@@ -30,7 +30,7 @@ void StoreBase::BreakingOnFailure(const std::function<void()>& action) {
   }
 }
 
-protocol::KeySpec StoreBase::SpecOf(const KeyInit& key) const {
+protocol::KeySpec StoreBase::SpecOf(const KeyInit& key, Compressed compressed) const {
   Require(!key.value.is_null(), "kvstore: key '", key.key.name(), "' has a null initial value");
   protocol::KeySpec spec{.name = key.key.name(),
                          .shape = key.value.shape(),
@@ -38,14 +38,20 @@ protocol::KeySpec StoreBase::SpecOf(const KeyInit& key) const {
                          .lr_mult = key.lr_mult,
                          .wd_mult = key.wd_mult,
                          .optimize = key.optimize};
-  if (spec.is_trained()) {
-    spec.staleness = rules_.staleness;
-    if (key.compress) spec.compression = rules_.compression;
-  }
+  if (spec.is_trained()) spec.staleness = rules_.staleness;
+  const bool compressible =
+      compressed == Compressed::kWeights ? spec.is_trained() : spec.dtype == DType::kFloat32;
+  if (compressible && key.compress) spec.compression = rules_.compression;
   return spec;
 }
 
-void StoreBase::Init(const std::vector<KeyInit>& keys) {
+void StoreBase::Init(const std::vector<KeyInit>& keys) { InitKeys(keys, Compressed::kWeights); }
+
+void StoreBase::InitGradientSums(const std::vector<KeyInit>& keys) {
+  InitKeys(keys, Compressed::kAnyFloat32);
+}
+
+void StoreBase::InitKeys(const std::vector<KeyInit>& keys, Compressed compressed) {
   RequireOpen();
   protocol::Call call;
   std::unordered_set<std::string_view> seen;
@@ -56,7 +62,7 @@ void StoreBase::Init(const std::vector<KeyInit>& keys) {
   for (const KeyInit& key : keys) {
     const std::string& name = key.key.name();
     if (key.value.is_null() || key.value.storage_type() == StorageType::kDense) {
-      call.keys.push_back(SpecOf(dense.emplace_back(key)));
+      call.keys.push_back(SpecOf(dense.emplace_back(key), compressed));
     } else {
       tables.push_back(TableOf(sparse.emplace_back(key)));
     }

@@ -66,6 +66,10 @@ class StoreBase : public KVStore {
   // Shows the job until Close. All workers call it together, before the first key.
   void Watch(const WatchOptions& options);
 
+  // As Init, but `compress` also holds for float32 keys that are not optimised: sums of gradients,
+  // for a caller with an optimizer of its own.
+  void InitGradientSums(const std::vector<KeyInit>& keys);
+
   // The rest of the public calls are for snapshots. All workers make them together.
 
   const std::vector<protocol::KeySpec>& specs() const { return specs_; }
@@ -139,7 +143,9 @@ class StoreBase : public KVStore {
   enum class Direction { kPush, kPull, kBoth };
 
   void RequireOpen() const;
-  protocol::KeySpec SpecOf(const KeyInit& key) const;
+  enum class Compressed { kWeights, kAnyFloat32 };
+  protocol::KeySpec SpecOf(const KeyInit& key, Compressed compressed = Compressed::kWeights) const;
+  void InitKeys(const std::vector<KeyInit>& keys, Compressed compressed);
   void ChangeOptimizer(protocol::CallKind kind, const OptimizerSpec& spec);
   // After a call that failed half way, the back end must get no more work.
   void BreakingOnFailure(const std::function<void()>& action);

@@ -16,8 +16,8 @@ void Validate(const KeySpec& key) {
   Require(std::isfinite(key.lr_mult) && std::isfinite(key.wd_mult), "kvstore: key '", key.name,
           "' has lr_mult ", key.lr_mult, " and wd_mult ", key.wd_mult, "; expected finite numbers");
   key.compression.Validate();
-  Require((key.optimize && key.dtype == DType::kFloat32) ||
-              (!key.staleness && key.compression.codec == Codec::kNone),
+  Require((key.is_trained() || !key.staleness) &&
+              (key.dtype == DType::kFloat32 || key.compression.codec == Codec::kNone),
           "kvstore: key '", key.name, "' is not a float32 weight, so its sums must be exact");
 }
 
