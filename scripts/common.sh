@@ -16,6 +16,7 @@
   )
   test_packages=("${build_packages[@]}" libboost-context-dev libgmock-dev libgtest-dev openmpi-bin python3-venv)
   test_packages+=(dpkg-dev file) # For the .deb.
+  test_packages+=(graphviz python3-dev) # For the Python package.
   # For tests/support/cluster.sh. Only root can use them, and some bring services with them.
   if ((EUID == 0)); then
     test_packages+=(iproute2 munge nftables openssh-server rsync slurm-client slurmctld slurmd)
