@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times DistributedDataParallel on one host, with Gloo's allreduce and with Shoal's hook.
 
-    shoal launch -n 2 -s 1 -- python bench/torch_hook.py
+    shoal launch -n 2 -- python bench/torch_hook.py
 
 It needs the package shoal, PyTorch and torchvision. Both sides are copies of one model in the same
 workers. Each turn times both, in alternating order, and a ratio is the median of the turns' ratios,

@@ -136,7 +136,8 @@ class DistStore final : public StoreBase {
       for (const NDArray& output : work.outputs) output.DeclareWrite(task);
       protocol::Request request{.key = work.key, .op = op_of(work), .priority = work.priority};
       if (!work.values.empty()) request.value = PayloadOf(work.values[0]);
-      transfers.push_back({std::move(request), std::move(work.outputs)});
+      const double scale = IsMean(work.key) ? 1.0 / num_workers() : 1;
+      transfers.push_back({std::move(request), std::move(work.outputs), scale});
     }
     StartAfter(std::move(task), std::move(transfers));
   }

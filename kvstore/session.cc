@@ -1,5 +1,6 @@
 #include "kvstore/session.h"
 
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -13,6 +14,34 @@
 #include "net/peer_error.h"
 
 namespace shoal {
+namespace {
+
+// The source may be unaligned. The compiler vectorises blocks of a fixed size.
+template <class T>
+void CopyScaled(std::span<const std::byte> source, T scale, std::byte* target) {
+  std::array<T, 4> block{};
+  const auto copy = [&](size_t offset, size_t bytes) {
+    std::memcpy(block.data(), source.data() + offset, bytes);
+    for (T& value : block) value *= scale;
+    std::memcpy(target + offset, block.data(), bytes);
+  };
+  const size_t whole = source.size() - source.size() % sizeof block;
+  for (size_t offset = 0; offset < whole; offset += sizeof block) copy(offset, sizeof block);
+  copy(whole, source.size() - whole);
+}
+
+void WriteReply(const protocol::Delivery& delivery, double scale, const NDArray& output) {
+  std::byte* target = output.bytes() + delivery.offset_bytes;
+  if (scale == 1) {
+    std::memcpy(target, delivery.value.bytes.data(), delivery.value.size());
+  } else if (output.dtype() == DType::kFloat32) {
+    CopyScaled(delivery.value.bytes, static_cast<float>(scale), target);
+  } else {
+    CopyScaled(delivery.value.bytes, scale, target);
+  }
+}
+
+}  // namespace
 
 protocol::Payload PayloadOf(const NDArray& array) {
   return {std::make_shared<NDArray>(array),
@@ -215,10 +244,8 @@ void Session::Connect() {
 void Session::Deliver(const protocol::Delivery& delivery) {
   const auto found = active_.find(delivery.key);
   if (delivery.value.size() > 0) {
-    for (const NDArray& output : found->second.transfer->outputs) {
-      std::memcpy(output.bytes() + delivery.offset_bytes, delivery.value.bytes.data(),
-                  delivery.value.size());
-    }
+    const Transfer& transfer = *found->second.transfer;
+    for (const NDArray& output : transfer.outputs) WriteReply(delivery, transfer.scale, output);
   }
   if (!delivery.finished) return;
   const std::shared_ptr<Group> group = std::move(found->second.group);

@@ -31,6 +31,7 @@ class Session {
   struct Transfer {
     protocol::Request request;
     std::vector<NDArray> outputs;  // In host memory. The session's thread writes them.
+    double scale = 1;              // Multiplies floats on their way there, which saves a pass.
   };
 
   // Blocks until every process has joined.

@@ -47,8 +47,11 @@ protocol::KeySpec StoreBase::SpecOf(const KeyInit& key, Compressed compressed) c
 
 void StoreBase::Init(const std::vector<KeyInit>& keys) { InitKeys(keys, Compressed::kWeights); }
 
-void StoreBase::InitGradientSums(const std::vector<KeyInit>& keys) {
+void StoreBase::InitGradientMeans(const std::vector<KeyInit>& keys) {
+  Require(num_workers() == 1 || type().starts_with("dist"), "kvstore '", type(),
+          "' has no servers to average gradients on; use dist_sync");
   InitKeys(keys, Compressed::kAnyFloat32);
+  for (const KeyInit& key : keys) mean_keys_.insert(Find(key.key.name()));
 }
 
 void StoreBase::InitKeys(const std::vector<KeyInit>& keys, Compressed compressed) {

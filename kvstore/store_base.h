@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -66,9 +67,9 @@ class StoreBase : public KVStore {
   // Shows the job until Close. All workers call it together, before the first key.
   void Watch(const WatchOptions& options);
 
-  // As Init, but `compress` also holds for float32 keys that are not optimised: sums of gradients,
-  // for a caller with an optimizer of its own.
-  void InitGradientSums(const std::vector<KeyInit>& keys);
+  // As Init, for a caller with an optimizer of its own, and keys that are not optimised. A pull of
+  // these gives the workers' mean, and `compress` holds for them. Several workers need servers.
+  void InitGradientMeans(const std::vector<KeyInit>& keys);
 
   // The rest of the public calls are for snapshots. All workers make them together.
 
@@ -134,6 +135,8 @@ class StoreBase : public KVStore {
   // Null until SetOptimizer.
   const std::shared_ptr<const Optimizer>& optimizer() const { return optimizer_; }
 
+  bool IsMean(int64_t key) const { return mean_keys_.contains(key); }
+
   // By key. A task that updates one follows the key's earlier tasks.
   const std::vector<Var>& orders() const { return orders_; }
   // Blocks until all such tasks have ended. If one failed, aborts the job and throws.
@@ -172,6 +175,7 @@ class StoreBase : public KVStore {
   GradientRules rules_;
   std::vector<protocol::KeySpec> specs_;
   std::vector<Var> orders_;
+  std::set<int64_t> mean_keys_;
   std::unordered_map<std::string, int64_t> numbers_;
   std::shared_ptr<const Optimizer> optimizer_;
   OptimizerSpec optimizer_spec_;

@@ -51,9 +51,9 @@ void BindKeys(nb::class_<KVStore>& type) {
           },
           Blocks())
       .def(
-          "init_gradient_sums",
+          "init_gradient_means",
           [](KVStore& store, const Values& values) {
-            BaseOf(store).InitGradientSums(KeysOf(values, {.optimize = false}));
+            BaseOf(store).InitGradientMeans(KeysOf(values, {.optimize = false}));
           },
           Blocks())
       .def(

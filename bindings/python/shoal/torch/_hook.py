@@ -50,7 +50,7 @@ class _Averager:
             value = zeros(parameter.numel(), str(_summed_type(parameter)).removeprefix("torch."))
             values.append((key, value._handle, value.size >= _LEAST_COMPRESSED_ELEMENTS))
         with store._lock:
-            store._handle.init_gradient_sums(values)
+            store._handle.init_gradient_means(values)
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
         if bucket.index() == 0:
@@ -58,7 +58,6 @@ class _Averager:
         own = self._find(bucket)
         if own.sums is not own.buffer:
             own.sums.copy_(own.buffer)
-        own.sums.div_(self._store.num_workers)
         with self._store._lock:
             self._store._handle.push_pull(own.exchanges)
         devices = [] if own.buffer.is_cpu else [own.buffer.device]
