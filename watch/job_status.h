@@ -39,7 +39,7 @@ std::vector<ProcessStatus> DescribeProcesses(
 
 // As users see it: "input", "compute", "exchange" or "other".
 const char* NameOf(Activity activity);
-inline constexpr std::array<Activity, 4> kActivities = {Activity::kInput, Activity::kCompute, Activity::kExchange,
-                                    Activity::kOther};
+inline constexpr std::array<Activity, 4> kActivities = {Activity::kInput, Activity::kCompute,
+                                                        Activity::kExchange, Activity::kOther};
 
 }  // namespace shoal
