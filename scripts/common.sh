@@ -20,6 +20,7 @@
   # For tests/support/cluster.sh. Only root can use them, and some bring services with them.
   if ((EUID == 0)); then
     test_packages+=(iproute2 munge nftables openssh-server rsync slurm-client slurmctld slurmd)
+    test_packages+=(prometheus) # For promtool.
   fi
   lint_packages=(
     "${test_packages[@]}" clang-format git shellcheck

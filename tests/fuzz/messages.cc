@@ -182,6 +182,8 @@ std::vector<std::pair<Route, Message>> Seeds(int rank) {
       {kToScheduler, Bye{}},
       {kServerControl, Decision{.call = OptimizerCall(3, "lamb")}},
       {kServerControl, Waiting{.sequence = 1, .rank = rank}},
+      {kToScheduler, Heartbeat{.progress = 1, .vitals = {{}}}},
+      {kToScheduler, Call{.kind = CallKind::kGatherProfile, .numbers = {0, 0, 1, 0, 0}}},
       {kServerControl, Heartbeat{1}},
       {kWorkerControl, InitDecision()},
       {kWorkerControl, Welcome{.servers = {{"host", 1}}, .neighbours = {{0}, {1}}}},

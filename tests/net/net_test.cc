@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <random>
@@ -39,11 +40,13 @@ std::vector<Message> OneOfEachKind() {
   return {Join{Role::kServer, 0, 2, 3, {"127.0.0.1", 99}},
           Refusal{"no"},
           Welcome{1, {{"127.0.0.1", 5}}, {{1, {"127.0.0.1", 6}}}},
-          Heartbeat{kBig},
+          Heartbeat{kBig,
+                    Termination::kRequested,
+                    {{Role::kServer, 3, 1.5, kBig, {{{1, 2, 3, 4}}, 5, 6, 7, 8, 9}}}},
           call,
           Waiting{3, CallKind::kClose, 1},
           Decision{call, {{4, 0, kBig, 100, 2}}},
-          Applied{0},
+          Applied{0, {0.5, -1}},
           Report{"why", false},
           Stop{"why", true},
           Bye{},
@@ -101,6 +104,8 @@ TEST(Codec, RejectsValuesOutOfRange) {
   EXPECT_THAT(Decoding(Join{.rank = 2, .num_workers = 2}), FailsWith("rank is 2"));
   EXPECT_THAT(Decoding(Welcome{.servers = {{"h", 70000}}}), FailsWith("port"));
   EXPECT_THAT(Decoding(Call{.kind = static_cast<CallKind>(9)}), FailsWith("kind of call"));
+  EXPECT_THAT(Decoding(Heartbeat{.vitals = {{.clock_seconds = NAN}}}), FailsWith("nan seconds"));
+  EXPECT_THAT(Decoding(Heartbeat{.vitals = {{.memory_bytes = -1}}}), FailsWith("memory"));
   EXPECT_THAT(Decoding(InitOf({"", {1}})), FailsWith("name"));
   EXPECT_THAT(Decoding(InitOf({"w", {}})), FailsWith("dimensions"));
   EXPECT_THAT(Decoding(InitOf({"w", {-1}})), FailsWith("-1"));

@@ -13,7 +13,6 @@
 namespace shoal::test {
 namespace {
 
-using Checked;
 using launch::Pipe;
 
 bool IsDaemon(const std::filesystem::path& process) {

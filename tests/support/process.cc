@@ -17,8 +17,6 @@
 namespace shoal::test {
 namespace {
 
-using Checked;
-using Fd;
 using launch::Clock;
 using launch::Pipe;
 
