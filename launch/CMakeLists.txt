@@ -7,7 +7,8 @@ shoal_room(launch USES worker scheduler server
            SOURCES ${agent_source} ${agent_header} EXCLUDE "/main\\.cc$")
 target_include_directories(shoal_launch SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # CLI11 takes most of its time in the optimiser, and reads a few words once.
-set_source_files_properties(command_line.cc config_file.cc status.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cc config_file.cc flag_parser.cc status.cc
+  PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(this_host.cc PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")
 
