@@ -18,7 +18,13 @@ namespace {
 constexpr int64_t kMaxEmbed = 4096;
 constexpr int64_t kMaxHidden = 65536;
 
-void CheckInputs(const TrainOptions& options) {
+}  // namespace
+
+bool TrainsOnClicks(const TrainOptions& options) {
+  return FindClickNetwork(options.network) != nullptr;
+}
+
+void CheckClickInputs(const TrainOptions& options) {
   const std::string user = "--network " + options.network;
   RequireOnlyDataFile(options, "LibSVM or Criteo", user);
   const auto refuse = [&user](std::string_view flag, bool given) {
@@ -38,12 +44,6 @@ void CheckInputs(const TrainOptions& options) {
   RequireInRange("--num-hidden", options.text.num_hidden.value_or(1), 1, kMaxHidden);
 }
 
-}  // namespace
-
-bool TrainsOnClicks(const TrainOptions& options) {
-  return FindClickNetwork(options.network) != nullptr;
-}
-
 void CheckClickFlags(const TrainOptions& options) {
   const ClickFlags& flags = options.clicks;
   for (const auto& [flag, given] : {std::pair("--num-dense", flags.num_dense.has_value()),
@@ -54,7 +54,6 @@ void CheckClickFlags(const TrainOptions& options) {
                  " is only for --network linear, fm or dlrm");
   }
   if (!TrainsOnClicks(options)) return;
-  CheckInputs(options);
   RequireInRange("--num-dense", flags.num_dense.value_or(0), 0, std::numeric_limits<int>::max());
   RequireInRange("--admit-after", flags.admit_after.value_or(1), 1, protocol::kMaxAdmitAfter);
   RequireUsage(ClickTableOf(options, 1).budget_bytes > 0 || !flags.evict,

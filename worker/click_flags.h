@@ -22,7 +22,10 @@ struct ClickFlags {
 
 bool TrainsOnClicks(const TrainOptions& options);
 
-// Throws UsageError unless they suit the rest of the options.
+// Throws UsageError for any other flag that does not suit the click network of the options.
+void CheckClickInputs(const TrainOptions& options);
+
+// Throws UsageError unless ClickFlags and the optimizer suit the network.
 void CheckClickFlags(const TrainOptions& options);
 
 Problem OpenClickProblem(const TrainOptions& options);

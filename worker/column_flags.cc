@@ -42,12 +42,13 @@ bool HasCsvName(const std::string& path) {
 
 void CheckColumnFlags(const TrainOptions& options) {
   const ColumnFlags& flags = options.columns;
-  if (options.data_train.empty() || TrainsOnText(options) || TrainsOnImages(options)) {
+  const bool applies = DataKindOf(options) == DataKind::kColumns;
+  if (!applies || options.data_train.empty()) {
     RequireUsage(flags.label_column.empty() && !flags.data_scale,
                  flags.data_scale ? "--data-scale" : "--label-column",
                  " is only for --data-train with a CSV, .npy or idx file");
   }
-  if (TrainsOnText(options) || TrainsOnImages(options)) return;
+  if (!applies) return;
   CheckLabels("--data-train", options.data_train, "--label-train", options.label_train, flags);
   CheckLabels("--data-val", options.data_val, "--label-val", options.label_val, flags);
 }

@@ -189,8 +189,7 @@ bool TrainsOnImages(const TrainOptions& options) {
 
 void CheckImageFlags(const TrainOptions& options) {
   const ImageFlags& flags = options.images;
-  const bool applies =
-      TrainsOnImages(options) && !TrainsOnText(options) && !TrainsOnClicks(options);
+  const bool applies = DataKindOf(options) == DataKind::kImages;
   const auto require_images = [applies](std::string_view flag, bool given) {
     RequireUsage(applies || !given, flag,
                  " is only for images: give --data-train a .rec, a .lst or a folder");

@@ -22,8 +22,4 @@ struct Problem {
 // Reads and checks what the options name. They must have passed CheckTrainOptions.
 Problem OpenProblem(const TrainOptions& options);
 
-// The part of that for text.
-Problem OpenTextProblem(const TrainOptions& options);
-TextSizes SizesOf(const TextNetwork& network, const TextOptions& flags);
-
 }  // namespace shoal

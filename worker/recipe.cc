@@ -23,6 +23,7 @@ struct Recipe {
   std::string optimizer = "sgd";
   double lr = 0.05;  // These two are for that optimizer.
   double wd = 0.0001;
+  double wd_of_others = 0.0001;  // For any other optimizer.
   std::string lr_schedule = "constant";
   int64_t warmup_steps = 0;  // But at most a tenth of the run.
   double clip_global_norm = 0;
@@ -30,7 +31,12 @@ struct Recipe {
 
 Recipe RecipeOf(const TrainOptions& options) {
   if (const ClickNetwork* network = FindClickNetwork(options.network)) {
-    return {.batch_size = 256, .num_epochs = 3, .optimizer = "adagrad", .lr = network->lr, .wd = 0};
+    return {.batch_size = 256,
+            .num_epochs = 3,
+            .optimizer = "adagrad",
+            .lr = network->lr,
+            .wd = 0,
+            .wd_of_others = 0};
   }
   if (!TrainsOnText(options)) return {};
   const bool lstm = options.network == "lstm";
@@ -113,12 +119,13 @@ void AddSchedule(const TrainOptions& options, const RunLength& length, Attribute
 }
 
 void AddRates(const TrainOptions& options, OptimizerSpec& spec) {
-  const Recipe recipe = spec.name == RecipeOf(options).optimizer ? RecipeOf(options) : Recipe();
+  const Recipe usual = RecipeOf(options);
+  const Recipe recipe = spec.name == usual.optimizer ? usual : Recipe{.wd = usual.wd_of_others};
   // Other optimizers have default rates of their own.
   if (options.lr || spec.name == recipe.optimizer || spec.name == "nag") {
     spec.settings["lr"] = Text(options.lr.value_or(recipe.lr));
   }
-  spec.settings["wd"] = Text(options.wd.value_or(TrainsOnClicks(options) ? 0 : recipe.wd));
+  spec.settings["wd"] = Text(options.wd.value_or(recipe.wd));
   if (HasMomentum(spec.name)) spec.settings["momentum"] = Text(options.mom.value_or(0.9));
 }
 

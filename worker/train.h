@@ -15,20 +15,10 @@
 #include "worker/fine_tuning.h"
 #include "worker/image_flags.h"
 #include "worker/split_flags.h"
+#include "worker/text_flags.h"
 #include "worker/train_observer.h"
 
 namespace shoal {
-
-// The sizes of lstm and gpt, and how text is cut. Click models take num_embed and num_hidden.
-struct TextOptions {
-  std::optional<int64_t> num_layers;
-  std::optional<int64_t> num_hidden;
-  std::optional<int64_t> num_embed;
-  std::optional<int64_t> num_heads;
-  std::optional<double> dropout;
-  std::optional<int64_t> seq_len;
-  std::optional<int64_t> num_buckets;
-};
 
 // How the learning rate changes.
 struct ScheduleOptions {
@@ -99,8 +89,12 @@ struct TrainOptions {
   int64_t top_k = 0;  // If above 0, also scores how often the label is among that many guesses.
 };
 
-// A text network does, and so does a symbol that gets data with no sign of labels.
-bool TrainsOnText(const TrainOptions& options);
+// Each has flags of its own, and a file that checks them and opens its data: column_flags.h,
+// image_flags.h, text_flags.h and click_flags.h. Columns include those of --dataset.
+enum class DataKind { kColumns, kImages, kText, kClicks };
+
+// The network decides, and where it cannot, the name of --data-train.
+DataKind DataKindOf(const TrainOptions& options);
 
 StoreOptions StoreOptionsOf(const TrainOptions& options);
 

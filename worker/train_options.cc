@@ -7,7 +7,6 @@
 #include "worker/data_file_flags.h"
 #include "worker/flags.h"
 #include "worker/networks.h"
-#include "worker/problem.h"
 #include "worker/recipe.h"
 #include "worker/train.h"
 #include "worker/usage_error.h"
@@ -17,14 +16,12 @@ namespace {
 
 constexpr int kMaxCpuContexts = 1024;
 constexpr int kMaxMicroBatches = 4096;
-constexpr int64_t kMaxLayers = 1024;
-constexpr int64_t kMaxUnits = int64_t{1} << 20;
 
-void CheckModel(const TrainOptions& options) {
+void CheckModel(const TrainOptions& options, DataKind kind) {
   RequireUsage(options.network.empty() != options.symbol.empty(),
                "give one of --network and --symbol, such as --network lenet");
-  if (!options.network.empty() && !TrainsOnText(options) && !TrainsOnClicks(options))
-    FindNetwork(options.network);
+  const bool classifies = kind == DataKind::kColumns || kind == DataKind::kImages;
+  if (classifies && !options.network.empty()) FindNetwork(options.network);
   if (options.num_classes) RequireInRange("--num-classes", *options.num_classes, 1, kMaxClasses);
   if (options.params_format.empty()) return;
   RequireOneOf("--params-format", options.params_format, {"params", "safetensors"});
@@ -52,35 +49,18 @@ void CheckSamples(const TrainOptions& options) {
   }
 }
 
-void CheckTextSizes(const TrainOptions& options) {
-  const TextOptions& flags = options.text;
-  const TextNetwork* network = FindTextNetwork(options.network);
-  const TextSizes usual = network != nullptr ? network->usual_sizes : TextSizes();
-  const auto check = [](std::string_view flag, std::optional<int64_t> value, int64_t most,
-                        bool applies, std::string_view purpose) {
-    if (!value) return;
-    RequireUsage(applies, flag, " is only for ", purpose);
-    RequireInRange(flag, *value, 1, most);
-  };
-  constexpr std::string_view kBoth = "--network lstm or gpt";
-  check("--num-layers", flags.num_layers, kMaxLayers, network != nullptr, kBoth);
-  if (!TrainsOnClicks(options)) {
-    check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr,
-          "--network lstm, gpt or dlrm");
-    check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0,
-          "--network lstm, fm or dlrm");
+void CheckInputs(const TrainOptions& options, DataKind kind) {
+  switch (kind) {
+    case DataKind::kColumns:
+      return CheckSamples(options);
+    case DataKind::kImages:
+      return;  // CheckImageFlags covers them.
+    case DataKind::kText:
+      return RequireOnlyDataFile(options, "text",
+                                 "text, which is its own labels and decides its shapes");
+    case DataKind::kClicks:
+      return CheckClickInputs(options);
   }
-  check("--num-heads", flags.num_heads, kMaxUnits, usual.num_heads > 0, "--network gpt");
-  check("--seq-len", flags.seq_len, kMaxSeqLen, TrainsOnText(options), "text");
-  check("--num-buckets", flags.num_buckets, kMaxSeqLen, TrainsOnText(options), "text");
-  RequireUsage(!flags.dropout || network != nullptr, "--dropout is only for ", kBoth);
-  if (network == nullptr) return;
-  const TextSizes sizes = SizesOf(*network, flags);
-  RequireUsage(sizes.dropout >= 0 && sizes.dropout < 1, "--dropout is ", sizes.dropout,
-               "; expected at least 0 and less than 1");
-  RequireUsage(sizes.num_heads == 0 || sizes.num_hidden % sizes.num_heads == 0, "--num-hidden is ",
-               sizes.num_hidden, "; expected a multiple of --num-heads, which is ",
-               sizes.num_heads);
 }
 
 void CheckCounts(const TrainOptions& options) {
@@ -143,11 +123,10 @@ void CheckPlacement(const TrainOptions& options) {
 
 }  // namespace
 
-bool TrainsOnText(const TrainOptions& options) {
-  if (!options.network.empty()) return FindTextNetwork(options.network) != nullptr;
-  return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty() &&
-         options.columns.label_column.empty() && !HasCsvName(options.data_train) &&
-         !TrainsOnImages(options);
+DataKind DataKindOf(const TrainOptions& options) {
+  if (TrainsOnClicks(options)) return DataKind::kClicks;
+  if (TrainsOnText(options)) return DataKind::kText;
+  return TrainsOnImages(options) ? DataKind::kImages : DataKind::kColumns;
 }
 
 StoreOptions StoreOptionsOf(const TrainOptions& options) {
@@ -158,15 +137,12 @@ StoreOptions StoreOptionsOf(const TrainOptions& options) {
 
 void CheckTrainOptions(const TrainOptions& options) {
   if (const auto fault = options.watch.WithEnvironment().FindFault()) throw UsageError(*fault);
-  CheckModel(options);
-  if (TrainsOnText(options)) {
-    RequireOnlyDataFile(options, "text", "text, which is its own labels and decides its shapes");
-  } else if (!TrainsOnImages(options) && !TrainsOnClicks(options)) {
-    CheckSamples(options);
-  }
-  if (!TrainsOnClicks(options)) CheckColumnFlags(options);
+  const DataKind kind = DataKindOf(options);
+  CheckModel(options, kind);
+  CheckInputs(options, kind);
+  CheckColumnFlags(options);
   CheckImageFlags(options);
-  CheckTextSizes(options);
+  CheckTextFlags(options);
   CheckCounts(options);
   CheckOptimizerOptions(options);
   CheckClickFlags(options);

@@ -1,9 +1,12 @@
+#include "worker/text_flags.h"
+
 #include <utility>
 
 #include "data/text_dataset.h"
 #include "graph/node.h"
 #include "ops/builtin_property.h"
 #include "ops/softmax_output.h"
+#include "worker/flags.h"
 #include "worker/problem.h"
 #include "worker/text_networks.h"
 #include "worker/usage_error.h"
@@ -12,8 +15,21 @@
 namespace shoal {
 namespace {
 
+constexpr int64_t kMaxLayers = 1024;
+constexpr int64_t kMaxUnits = int64_t{1} << 20;
+
 TextCut Override(TextCut cut, const TextOptions& flags) {
   return {flags.seq_len.value_or(cut.seq_len), flags.num_buckets.value_or(cut.num_buckets)};
+}
+
+TextSizes SizesOf(const TextNetwork& network, const TextOptions& flags) {
+  const TextSizes& usual = network.usual_sizes;
+  return {.num_layers = flags.num_layers.value_or(usual.num_layers),
+          .num_hidden = flags.num_hidden.value_or(usual.num_hidden),
+          .num_embed = flags.num_embed.value_or(usual.num_embed),
+          .num_heads = flags.num_heads.value_or(usual.num_heads),
+          .dropout = flags.dropout.value_or(usual.dropout),
+          .cut = Override(usual.cut, flags)};
 }
 
 // Weights keep the vocabulary that they were trained with.
@@ -50,14 +66,42 @@ TextCut CutForSymbol(const TrainOptions& options, const Symbol& symbol) {
 
 }  // namespace
 
-TextSizes SizesOf(const TextNetwork& network, const TextOptions& flags) {
-  const TextSizes& usual = network.usual_sizes;
-  return {.num_layers = flags.num_layers.value_or(usual.num_layers),
-          .num_hidden = flags.num_hidden.value_or(usual.num_hidden),
-          .num_embed = flags.num_embed.value_or(usual.num_embed),
-          .num_heads = flags.num_heads.value_or(usual.num_heads),
-          .dropout = flags.dropout.value_or(usual.dropout),
-          .cut = Override(usual.cut, flags)};
+bool TrainsOnText(const TrainOptions& options) {
+  if (!options.network.empty()) return FindTextNetwork(options.network) != nullptr;
+  return !options.data_train.empty() && options.dataset.empty() && options.label_train.empty() &&
+         options.columns.label_column.empty() && !HasCsvName(options.data_train) &&
+         !TrainsOnImages(options);
+}
+
+void CheckTextFlags(const TrainOptions& options) {
+  const TextOptions& flags = options.text;
+  const TextNetwork* network = FindTextNetwork(options.network);
+  const TextSizes usual = network != nullptr ? network->usual_sizes : TextSizes();
+  const auto check = [](std::string_view flag, std::optional<int64_t> value, int64_t most,
+                        bool applies, std::string_view purpose) {
+    if (!value) return;
+    RequireUsage(applies, flag, " is only for ", purpose);
+    RequireInRange(flag, *value, 1, most);
+  };
+  constexpr std::string_view kBoth = "--network lstm or gpt";
+  check("--num-layers", flags.num_layers, kMaxLayers, network != nullptr, kBoth);
+  if (!TrainsOnClicks(options)) {
+    check("--num-hidden", flags.num_hidden, kMaxUnits, network != nullptr,
+          "--network lstm, gpt or dlrm");
+    check("--num-embed", flags.num_embed, kMaxUnits, usual.num_embed > 0,
+          "--network lstm, fm or dlrm");
+  }
+  check("--num-heads", flags.num_heads, kMaxUnits, usual.num_heads > 0, "--network gpt");
+  check("--seq-len", flags.seq_len, kMaxSeqLen, TrainsOnText(options), "text");
+  check("--num-buckets", flags.num_buckets, kMaxSeqLen, TrainsOnText(options), "text");
+  RequireUsage(!flags.dropout || network != nullptr, "--dropout is only for ", kBoth);
+  if (network == nullptr) return;
+  const TextSizes sizes = SizesOf(*network, flags);
+  RequireUsage(sizes.dropout >= 0 && sizes.dropout < 1, "--dropout is ", sizes.dropout,
+               "; expected at least 0 and less than 1");
+  RequireUsage(sizes.num_heads == 0 || sizes.num_hidden % sizes.num_heads == 0, "--num-hidden is ",
+               sizes.num_hidden, "; expected a multiple of --num-heads, which is ",
+               sizes.num_heads);
 }
 
 Problem OpenTextProblem(const TrainOptions& options) {
