@@ -1,33 +1,33 @@
 #pragma once
 
-#include "ops/sequence_families.h"
-#include "ops/update_families.h"
-
 // Every family of operators. Family F defines RegisterF in its definition file, RegisterFCpu in its
 // CPU file and RegisterFGpu in cuda/. They are called by name because a static library drops what
 // nothing refers to.
 #define SHOAL_OPERATOR_FAMILIES(X) \
   X(Activation)                    \
-  X(Vision)                        \
-  X(Loss)                          \
-  X(Normalize)                     \
-  X(Source)                        \
-  X(Index)                         \
-  X(EmbeddingBag)                  \
-  X(Reduce)                        \
-  X(View)                          \
-  X(Elementwise)                   \
   X(BatchNorm)                     \
+  X(CausalAttention)               \
   X(Concat)                        \
   X(Convolution)                   \
   X(Copy)                          \
+  X(Dot)                           \
   X(Dropout)                       \
+  X(Elementwise)                   \
   X(ElementwiseAdd)                \
+  X(EmbeddingBag)                  \
   X(FullyConnected)                \
+  X(Index)                         \
+  X(LayerNorm)                     \
+  X(Loss)                          \
+  X(Normalize)                     \
   X(Pooling)                       \
+  X(Reduce)                        \
+  X(Rnn)                           \
   X(SoftmaxOutput)                 \
-  SHOAL_SEQUENCE_FAMILIES(X)       \
-  SHOAL_UPDATE_FAMILIES(X)
+  X(Source)                        \
+  X(Update)                        \
+  X(View)                          \
+  X(Vision)
 
 namespace shoal {
 

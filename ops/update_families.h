@@ -1,3 +1,0 @@
-#pragma once
-
-#define SHOAL_UPDATE_FAMILIES(X) X(Update)
