@@ -5,6 +5,7 @@
 
 #include "graph/node.h"
 #include "graph/passes.h"
+#include "ops/builtin_base.h"
 #include "ops/copy.h"
 #include "ops/loss_scale.h"
 
@@ -68,7 +69,9 @@ class FormatChooser {
                         .offered = graph_.SpecsOf(op.inputs),
                         .outputs = graph_.SpecsOf(op.outputs)};
     for (const int input : op.inputs) choice.inputs.push_back(declared_[input]);
-    NamingOperator(op.type, op.name, [&] { op.property->ChooseFormats(choice); });
+    if (const BuiltinBase* builtin = BuiltinBase::Of(*op.property)) {
+      NamingOperator(op.type, op.name, [&] { builtin->ChooseFormats(choice); });
+    }
     const bool scaled = graph_.loss_scale && choice.outputs[0].dtype == DType::kFloat16 &&
                         declared_[op.outputs[0]].dtype != DType::kFloat16;
     for (size_t i = 0; i < op.inputs.size(); ++i) {

@@ -5,8 +5,8 @@
 #include "graph/node.h"
 #include "graph/plan.h"
 #include "ops/batch_norm.h"
-#include "ops/builtin_property.h"
 #include "ops/copy.h"
+#include "ops/params_of.h"
 
 namespace shoal {
 namespace {
@@ -42,8 +42,7 @@ Plan::Step::Kind KindOf(const Graph::Op& op) {
 // Any Forward may update its auxiliary states, but BatchNorm leaves that to Backward.
 bool IsRepeatable(const Graph::Op& op) {
   return op.property->exec_type() == ExecType::kSync &&
-         (op.aux_states.empty() ||
-          dynamic_cast<const BuiltinProperty<BatchNormParams>*>(op.property.get()) != nullptr);
+         (op.aux_states.empty() || ParamsOf<BatchNormParams>(op.property.get()) != nullptr);
 }
 
 // A graph's value and its buffer have the same number. Gradients and workspaces come after.

@@ -1,33 +1,25 @@
 #pragma once
 
-#include <shoal/engine/error.h>
-#include <shoal/ops/operator_property.h>
+#include <typeinfo>
+#include <vector>
 
-#include "ops/families.h"
-#include "ops/inference.h"
-#include "ops/registry.h"
-#include "ops/settings.h"
+#include "ops/builtin_base.h"
 
 namespace shoal {
 
-// The base of the built-in operators. ParamsType has `void Describe(Settings&)`, and selects the
-// kernels.
+// The base of operators that have a tuned kernel for each device. ParamsType has
+// `void Describe(Settings&)`, and selects the kernels.
 template <class ParamsType>
-class BuiltinProperty : public OperatorProperty {
+class BuiltinProperty : public BuiltinBase {
  public:
   using Params = ParamsType;
 
-  void Name(const std::string& type, const char* help, const Params& initial) {
-    type_ = type;
-    help_ = help;
+  void StartFrom(const Params& initial) {
     initial_ = initial;
     params_ = initial;
   }
 
   const Params& params() const { return params_; }
-  std::string TypeString() const final { return type_; }
-  Attributes GetParams() const final { return settings_; }
-  std::string Help() const final { return help_; }
   std::vector<SettingInfo> ListSettings() const final { return Settings::List(initial_); }
 
   void Init(const Attributes& settings) final {
@@ -39,7 +31,6 @@ class BuiltinProperty : public OperatorProperty {
   }
 
   std::vector<Resource> ForwardResource() const override { return {Resource::kTempSpace}; }
-  std::vector<Resource> BackwardResource() const override { return {Resource::kTempSpace}; }
 
   std::unique_ptr<Operator> CreateOperatorEx(const OperatorSetup& setup) const final {
     return Registry::Builtin().FindKernel(typeid(Params), setup.ctx)(&params_, setup);
@@ -50,9 +41,6 @@ class BuiltinProperty : public OperatorProperty {
   virtual void Complete(Params& /*params*/) const {}
 
  private:
-  std::string type_;
-  const char* help_ = "";
-  Attributes settings_;
   Params initial_;
   Params params_;
 };

@@ -2,8 +2,7 @@
 
 #include <string>
 
-#include <shoal/ops/operator_property.h>
-
+#include "ops/formats.h"
 #include "ops/settings.h"
 
 namespace shoal {

@@ -17,14 +17,4 @@ bool UnifyTypes(const std::vector<std::optional<DType>*>& types);
 // The index of an axis that may count from the end. `setting` names it in the message.
 int ResolveAxis(const std::string& setting, int64_t axis, const Shape& shape);
 
-// For operators that work in any format: takes input `lead` as it is offered, and stores these
-// inputs and outputs in the same way.
-void FollowOffer(FormatChoice& choice, int lead, const std::vector<int>& inputs,
-                 const std::vector<int>& outputs);
-
-// For an operand of a matrix product or a convolution.
-inline void UseComputeType(const FormatChoice& choice, TensorSpec& spec) {
-  if (spec.dtype == DType::kFloat32) spec.dtype = choice.compute_type;
-}
-
 }  // namespace shoal

@@ -24,7 +24,8 @@ class Registry {
            const typename Property::Params& initial = {}) {
     AddFactory(names, [type = names.front(), help, initial] {
       auto property = std::make_unique<Property>();
-      property->Name(type, help, initial);
+      property->Name(type, help);
+      property->StartFrom(initial);
       return property;
     });
   }

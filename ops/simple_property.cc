@@ -4,14 +4,9 @@
 
 namespace shoal {
 
-void SimpleProperty::Name(const std::string& type, const char* help) {
-  type_ = type;
-  help_ = help;
-}
-
 std::vector<SettingInfo> SimpleProperty::ListSettings() const {
   // A new one, whose members still hold the defaults.
-  const std::unique_ptr<OperatorProperty> fresh = Create(type_);
+  const std::unique_ptr<OperatorProperty> fresh = Create(TypeString());
   return Settings::List<SimpleProperty&>(static_cast<SimpleProperty&>(*fresh));
 }
 

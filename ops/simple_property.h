@@ -6,13 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include <shoal/engine/error.h>
-#include <shoal/ops/operator_property.h>
-
-#include "ops/families.h"
-#include "ops/inference.h"
-#include "ops/registry.h"
-#include "ops/settings.h"
+#include "ops/builtin_base.h"
 
 namespace shoal {
 
@@ -20,16 +14,12 @@ using Shapes = std::vector<Shape>;
 
 // The base of operators that lower to a plan: plain data for a kernel that several of them share.
 // Their members are their settings.
-class SimpleProperty : public OperatorProperty {
+class SimpleProperty : public BuiltinBase {
  public:
-  void Name(const std::string& type, const char* help);
   virtual void Describe(Settings& /*settings*/) {}
 
-  std::string TypeString() const final { return type_; }
-  std::string Help() const final { return help_; }
   std::vector<SettingInfo> ListSettings() const final;
   void Init(const Attributes& settings) final;
-  Attributes GetParams() const final { return settings_; }
 
   std::string InputCountSetting() const final { return traits_.input_count_setting; }
   std::vector<std::string> ListArguments() const final { return traits_.arguments; }
@@ -41,7 +31,6 @@ class SimpleProperty : public OperatorProperty {
   void ChooseFormats(FormatChoice& choice) const override;
 
   std::vector<Resource> ForwardResource() const final;
-  std::vector<Resource> BackwardResource() const final { return {Resource::kTempSpace}; }
   BackwardDependency DeclareBackwardDependency() const final { return traits_.needs; }
   std::vector<InplacePair> ForwardInplaceOption() const final;
   std::vector<InplacePair> BackwardInplaceOption() const final;
@@ -82,11 +71,6 @@ class SimpleProperty : public OperatorProperty {
   }
 
   Traits traits_;
-
- private:
-  std::string type_;
-  const char* help_ = "";
-  Attributes settings_;
 };
 
 Shapes ShapesOf(const std::vector<TensorSpec>& specs);

@@ -18,7 +18,7 @@ struct TensorSpec {
   Shape shape;
   DType dtype = DType::kFloat32;
   // Memory is ordered (N, C / channel_block, H, W, channel_block): 1 is the declared layout, and
-  // C is channels-last. An operator sees another block than 1 only if its ChooseFormats asks.
+  // C is channels-last. Only built-in operators see another block than 1.
   int64_t channel_block = 1;
 
   int64_t size_bytes() const { return shape.size() * SizeOf(dtype); }

@@ -44,17 +44,6 @@ struct InplacePair {
   int result;
 };
 
-// An operator's say in how its operands are stored. `inputs` and `outputs` start as declared;
-// a conversion is inserted for each input that ends up different from what is offered.
-struct FormatChoice {
-  Context ctx;
-  // What matrix products and convolutions of float32 should work in.
-  DType compute_type = DType::kFloat32;
-  std::vector<TensorSpec> offered;
-  std::vector<TensorSpec> inputs;
-  std::vector<TensorSpec> outputs;
-};
-
 // The definition of an operator with its settings, for any shape and device. Immutable after Init.
 class OperatorProperty {
  public:
@@ -92,7 +81,6 @@ class OperatorProperty {
   // every operand has one type.
   virtual bool InferShape(OperandShapes& shapes) const = 0;
   virtual bool InferType(OperandTypes& types) const;
-  virtual void ChooseFormats(FormatChoice& /*choice*/) const {}
 
   virtual std::vector<Resource> ForwardResource() const { return {}; }
   virtual std::vector<Resource> BackwardResource() const { return {}; }
