@@ -35,6 +35,12 @@ class BuiltinBase : public OperatorProperty {
 
   // By default, all operands are stored as declared.
   virtual void ChooseFormats(FormatChoice& /*choice*/) const {}
+  // Factors whose product counts the multiply-adds of Forward's matrix products and convolutions.
+  // `output` is the first one's shape.
+  virtual Shape MultiplyAdds(const std::vector<TensorSpec>& /*inputs*/,
+                             const Shape& /*output*/) const {
+    return {0};
+  }
 
  protected:
   Attributes settings_;  // Init keeps them here, once they have passed its checks.

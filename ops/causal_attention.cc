@@ -35,6 +35,11 @@ class CausalAttentionProperty final : public BuiltinProperty<CausalAttentionPara
     return UnifyTypes({&types.inputs[0], &types.outputs[kOutput]});
   }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& /*inputs*/,
+                     const Shape& output) const override {
+    return {output.size(), output[1] + 1};
+  }
+
   void ChooseFormats(FormatChoice& choice) const override {
     UseComputeType(choice, choice.inputs[0]);
     UseComputeType(choice, choice.outputs[kOutput]);

@@ -48,6 +48,11 @@ class ConvolutionProperty final : public BuiltinProperty<ConvolutionParams> {
     }
   }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& inputs, const Shape& output) const override {
+    const Shape& weight = inputs[kWeight].shape;
+    return {output.size(), weight.size() / weight[0]};
+  }
+
   BackwardDependency DeclareBackwardDependency() const override {
     return {.output_grads = {0}, .inputs = {kData, kWeight}};
   }

@@ -64,6 +64,11 @@ class DotProperty final : public BuiltinProperty<DotParams> {
     UseComputeType(choice, choice.outputs[0]);
   }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& inputs, const Shape& output) const override {
+    const Shape& lhs = inputs[kLhs].shape;
+    return {output.size(), lhs[FactorAxes(params(), kLhs, lhs).summed]};
+  }
+
   BackwardDependency DeclareBackwardDependency() const override {
     return {.output_grads = {0}, .inputs = {kLhs, kRhs}};
   }

@@ -41,6 +41,10 @@ class FullyConnectedProperty final : public BuiltinProperty<FullyConnectedParams
     UseComputeType(choice, choice.outputs[0]);
   }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& inputs, const Shape& output) const override {
+    return {output.size(), inputs[kWeight].shape[1]};
+  }
+
   BackwardDependency DeclareBackwardDependency() const override {
     BackwardDependency needs{.output_grads = {0}, .inputs = {kData, kWeight}};
     if (params().relu) needs.outputs = {0};

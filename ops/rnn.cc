@@ -16,6 +16,11 @@ constexpr int64_t kLargestSize = std::numeric_limits<int32_t>::max();
 constexpr std::array kStateNames = {"state", "state_cell"};
 constexpr std::array kStateOutputNames = {"state_output", "statecell_output"};
 
+int64_t CountGates(RnnParams::Mode mode) {
+  if (mode == RnnParams::Mode::kLstm) return 4;
+  return mode == RnnParams::Mode::kGru ? 3 : 1;
+}
+
 class RnnProperty final : public BuiltinProperty<RnnParams> {
  public:
   std::vector<std::string> ListArguments() const override {
@@ -73,6 +78,11 @@ class RnnProperty final : public BuiltinProperty<RnnParams> {
     for (TensorSpec& output : choice.outputs) UseComputeType(choice, output);
   }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& inputs, const Shape& output) const override {
+    const int64_t biases = 2 * CountGates(params().mode) * output[2] * params().num_layers;
+    return {output[0], output[1], inputs[kParameters].shape.size() - biases};
+  }
+
   std::vector<Resource> ForwardResource() const override {
     if (params().p == 0) return {Resource::kTempSpace};
     return {Resource::kTempSpace, Resource::kRandom};
@@ -99,11 +109,6 @@ class RnnProperty final : public BuiltinProperty<RnnParams> {
     Require(!given.use_sequence_length, "use_sequence_length is not supported; leave it false");
   }
 };
-
-int64_t CountGates(RnnParams::Mode mode) {
-  if (mode == RnnParams::Mode::kLstm) return 4;
-  return mode == RnnParams::Mode::kGru ? 3 : 1;
-}
 
 }  // namespace
 

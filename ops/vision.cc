@@ -124,6 +124,12 @@ class Deconvolution final : public SimpleProperty {
   }
   void ChooseFormats(FormatChoice& choice) const override { Transposed::ChooseFormats(choice); }
 
+  Shape MultiplyAdds(const std::vector<TensorSpec>& inputs,
+                     const Shape& /*output*/) const override {
+    const Shape& weight = inputs[1].shape;
+    return {inputs[0].shape.size(), weight.size() / weight[0]};
+  }
+
   std::unique_ptr<Operator> CreateOperatorEx(const OperatorSetup& setup) const override {
     return KernelFor(window_.PlanFor(setup.inputs[0].shape), setup);
   }
