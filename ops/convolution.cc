@@ -20,8 +20,7 @@ class ConvolutionProperty final : public BuiltinProperty<ConvolutionParams> {
     if (!conv.no_bias) AssignShape("bias", shapes.inputs[kBias], {conv.num_filter});
     Shape& data = shapes.inputs[kData];
     if (data.ndim() == 0) return false;
-    Require(data.ndim() == conv.kernel.ndim() + 2, "data has shape ", data, " but kernel ",
-            conv.kernel, " needs ", conv.kernel.ndim() + 2, " axes: batch, channels, then space");
+    RequireAxesOfKernel(data, conv.kernel);
     InferWeight(data, shapes.inputs[kWeight]);
 
     Shape output = data;
@@ -66,15 +65,12 @@ class ConvolutionProperty final : public BuiltinProperty<ConvolutionParams> {
     CompleteWindowSetting("dilate", given.dilate, axes, 1, 1);
     CompleteWindowSetting("pad", given.pad, axes, 0, 0);
     RequireChannelsFirst(given.layout);
-    Require(given.num_filter > 0 && given.num_group > 0 && given.num_filter % given.num_group == 0,
-            "num_filter is ", given.num_filter, " and num_group ", given.num_group,
-            "; both must be positive, and num_filter a multiple of num_group");
+    RequireFiltersInGroups(given.num_filter, given.num_group);
   }
 
   void InferWeight(Shape& data, Shape& weight) const {
     const int64_t groups = params().num_group;
-    Require(data[1] % groups == 0, "data has ", data[1], " channels, which ", groups,
-            " groups cannot share; check num_group");
+    RequireChannelsInGroups(data[1], groups);
     if (weight.ndim() == data.ndim() && weight[1] > 0) {
       const int64_t expected = Shape{weight[1], groups}.size();
       Require(data[1] == 0 || data[1] == expected, "data has ", data[1],

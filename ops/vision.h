@@ -6,6 +6,11 @@
 
 namespace shoal {
 
+class Registry;
+
+// A part of the Vision family.
+void DefineEnlarging(Registry& registry);
+
 // The transpose of the convolution with these settings, and then a bias if there is a third input.
 struct DeconvolutionPlan {
   Attributes convolution;
