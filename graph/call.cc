@@ -112,10 +112,6 @@ void SetNextDraw(const RandomDraw& draw) {
 
 void SeedRandom(uint64_t seed) { SetNextDraw({.seed = seed, .node = kDirectNode}); }
 
-std::string CallLabel(const std::string& type, const std::string& name) {
-  return name.empty() ? type : type + " '" + name + "'";
-}
-
 std::string Call::Label() const { return CallLabel(plan->type, name); }
 
 Call PrepareCall(const CallRequest& request, std::vector<bool> needs_gradient) {

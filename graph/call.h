@@ -10,6 +10,7 @@
 
 #include "engine/copies.h"
 #include "graph/call_plan.h"
+#include "graph/naming.h"
 
 namespace shoal {
 
@@ -41,19 +42,6 @@ struct Call {
 
   std::string Label() const;
 };
-
-// "Dropout", or "Dropout 'name'".
-std::string CallLabel(const std::string& type, const std::string& name);
-
-// Runs `action`, and names the call in any error that it throws.
-template <class Action>
-decltype(auto) NamingCall(const std::string& type, const std::string& name, const Action& action) {
-  try {
-    return action();
-  } catch (const std::exception& error) {
-    Fail(CallLabel(type, name), ": ", error.what());
-  }
-}
 
 // Checks the request, and fixes the mode and the random numbers. Touches no array's memory.
 Call PrepareCall(const CallRequest& request, std::vector<bool> needs_gradient = {});

@@ -146,19 +146,6 @@ class Launch {
   OpContext context_;
 };
 
-// Passes the end of a kernel on to `done`, with the call's name in any error.
-Completion NamingCompletion(const std::string& label, const Completion& done) {
-  return Completion([label, done](std::exception_ptr error) {
-    try {
-      if (error) std::rethrow_exception(error);
-    } catch (const std::exception& cause) {
-      error = std::make_exception_ptr(Error(label + ": " + cause.what()));
-    } catch (...) {  // NOLINT(bugprone-empty-catch): it has no message to add to.
-    }
-    done(std::move(error));
-  });
-}
-
 }  // namespace
 
 void PushKernel(const Call& call, std::shared_ptr<CallKernel> kernel, KernelPass pass,

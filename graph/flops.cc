@@ -1,6 +1,6 @@
 #include "graph/flops.h"
 
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "ops/builtin_base.h"
 
 namespace shoal {

@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/passes.h"
 #include "ops/builtin_base.h"
 #include "ops/copy.h"

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "engine/text.h"
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/passes.h"
 
 namespace shoal {

@@ -6,6 +6,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "graph/naming.h"
+
 namespace shoal {
 namespace {
 

@@ -45,15 +45,4 @@ std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& n
 // Every node that `outputs` depend on, inputs first, in MXNet's order.
 std::vector<std::shared_ptr<const Node>> SortNodes(const std::vector<Symbol::Entry>& outputs);
 
-// Runs `action`, and names the operator in any error that it throws.
-template <class Action>
-decltype(auto) NamingOperator(const std::string& type, const std::string& name,
-                              const Action& action) {
-  try {
-    return action();
-  } catch (const std::exception& error) {
-    Fail(type, " '", name, "': ", error.what());
-  }
-}
-
 }  // namespace shoal

@@ -2,7 +2,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/plan.h"
 #include "ops/batch_norm.h"
 #include "ops/copy.h"

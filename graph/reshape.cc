@@ -2,7 +2,7 @@
 #include <shoal/graph/executor.h>
 
 #include "graph/executor_impl.h"
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/passes.h"
 
 namespace shoal {

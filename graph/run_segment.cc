@@ -5,7 +5,7 @@
 
 #include "engine/copies.h"
 #include "engine/profiler.h"
-#include "graph/node.h"
+#include "graph/naming.h"
 
 namespace shoal {
 namespace {
@@ -126,18 +126,6 @@ Task TaskOf(const BoundPlan& bound, const Plan::Segment& segment) {
   return task;
 }
 
-// Passes the kernel's outcome on to `done`, with the operator's name in a failure.
-Completion NamingCompletion(const Plan::Step& step, const Completion& done) {
-  return Completion([type = step.type, name = step.name, done](std::exception_ptr error) {
-    try {
-      if (error) NamingOperator(type, name, [&] { std::rethrow_exception(error); });
-    } catch (...) {
-      error = std::current_exception();
-    }
-    done(std::move(error));
-  });
-}
-
 void PushAsyncKernel(const std::shared_ptr<const BoundPlan>& bound, const Plan::Segment& segment,
                      bool is_train) {
   const Plan::Step& step = bound->plan().steps[segment.begin];
@@ -145,7 +133,8 @@ void PushAsyncKernel(const std::shared_ptr<const BoundPlan>& bound, const Plan::
   step_state.engine().PushAsync(
       TaskOf(*bound, segment),
       [bound, &segment, &step, is_train](const RunContext& run, const Completion& done) {
-        SegmentRunner(*bound, segment, run, is_train).Start(NamingCompletion(step, done));
+        SegmentRunner(*bound, segment, run, is_train)
+            .Start(NamingCompletion(OperatorLabel(step.type, step.name), done));
       });
   // Keeps the kernel and its memory until it has ended. Its Completion cannot: the kernel may own
   // that, and the thread that calls it.

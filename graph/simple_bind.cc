@@ -8,7 +8,7 @@
 #include "engine/gpu.h"
 #include "engine/text.h"
 #include "graph/executor_impl.h"
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/passes.h"
 
 namespace shoal {

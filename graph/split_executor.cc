@@ -10,7 +10,7 @@
 #include "engine/pipeline_slots.h"
 #include "engine/text.h"
 #include "graph/gradient_sum.h"
-#include "graph/node.h"
+#include "graph/naming.h"
 #include "graph/piece_runner.h"
 
 namespace shoal {
