@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
-#include <unordered_set>
 #include <utility>
 
+#include "graph/inputs_first.h"
 #include "graph/naming.h"
 
 namespace shoal {
@@ -112,29 +112,7 @@ std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& n
 }
 
 std::vector<std::shared_ptr<const Node>> SortNodes(const std::vector<Symbol::Entry>& outputs) {
-  struct Visit {
-    std::shared_ptr<const Node> node;
-    size_t next_input = 0;
-  };
-  std::vector<std::shared_ptr<const Node>> order;
-  std::unordered_set<const Node*> seen;
-  std::vector<Visit> path;
-  const auto enter = [&](const Symbol::Entry& entry) {
-    if (seen.insert(entry.node.get()).second) path.push_back({entry.node});
-  };
-  for (const Symbol::Entry& output : outputs) {
-    enter(output);
-    while (!path.empty()) {
-      Visit& visit = path.back();
-      if (visit.next_input < visit.node->inputs.size()) {
-        enter(visit.node->inputs[visit.next_input++]);
-      } else {
-        order.push_back(std::move(visit.node));
-        path.pop_back();
-      }
-    }
-  }
-  return order;
+  return SortInputsFirst(outputs, &Symbol::Entry::node);
 }
 
 }  // namespace shoal

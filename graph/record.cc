@@ -1,7 +1,8 @@
 #include "graph/record.h"
 
-#include <unordered_set>
 #include <utility>
+
+#include "graph/inputs_first.h"
 
 namespace shoal {
 
@@ -23,32 +24,8 @@ const Shape& Record::ShapeOf(int output) const {
   return is_leaf() ? leaf_shape : call.plan->setup.outputs[output].shape;
 }
 
-std::vector<std::shared_ptr<Record>> SortRecords(
-    const std::vector<RecordEdge>& outputs, const std::function<bool(const Record&)>& is_done) {
-  struct Visit {
-    std::shared_ptr<Record> record;
-    size_t next_input = 0;
-  };
-  std::vector<std::shared_ptr<Record>> order;
-  std::unordered_set<const Record*> seen;
-  std::vector<Visit> path;
-  const auto enter = [&](const RecordEdge& edge) {
-    if (is_done && is_done(*edge.record)) return;
-    if (seen.insert(edge.record.get()).second) path.push_back({edge.record});
-  };
-  for (const RecordEdge& output : outputs) {
-    enter(output);
-    while (!path.empty()) {
-      Visit& visit = path.back();
-      if (visit.next_input < visit.record->inputs.size()) {
-        enter(visit.record->inputs[visit.next_input++]);
-      } else {
-        order.push_back(std::move(visit.record));
-        path.pop_back();
-      }
-    }
-  }
-  return order;
+std::vector<std::shared_ptr<Record>> SortRecords(const std::vector<RecordEdge>& outputs) {
+  return SortInputsFirst(outputs, &RecordEdge::record);
 }
 
 std::optional<RecordEdge> RecordTie::EdgeTo(const NDArray& view) const {

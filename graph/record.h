@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <list>
 #include <memory>
 #include <optional>
@@ -40,9 +39,8 @@ struct Record {
   Shape leaf_shape;
 };
 
-// The records that `outputs` depend on, inputs first, but for those beyond one that `is_done`.
-std::vector<std::shared_ptr<Record>> SortRecords(
-    const std::vector<RecordEdge>& outputs, const std::function<bool(const Record&)>& is_done = {});
+// The records that `outputs` depend on, inputs first.
+std::vector<std::shared_ptr<Record>> SortRecords(const std::vector<RecordEdge>& outputs);
 
 // Says which part of an array's memory holds an output of a record.
 struct RecordTie {
