@@ -1,35 +1,26 @@
 #include "graph/call_plan.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
 #include <shoal/engine/error.h>
 
 #include "engine/cpu_threads.h"
+#include "graph/node.h"
 #include "ops/registry.h"
 
 namespace shoal {
 namespace {
 
 std::unique_ptr<OperatorProperty> MakeCalledProperty(const CallSignature& signature) {
-  std::unique_ptr<OperatorProperty> property = OperatorProperty::Create(signature.type);
   Attributes settings = signature.settings;
   std::erase_if(settings, [](const auto& setting) {
     return setting.first.starts_with("__") && setting.first.ends_with("__");
   });
-  if (const std::string count = property->InputCountSetting(); !count.empty()) {
-    const std::string actual = std::to_string(signature.inputs.size());
-    const std::string& given = settings.try_emplace(count, actual).first->second;
-    Require(given == actual, count, " is ", given, ", but it has ", actual, " inputs");
-  }
-  property->Init(settings);
-  return property;
-}
-
-std::string Join(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text;
+  return MakePropertyForInputs(signature.type, std::move(settings), signature.inputs.size());
 }
 
 bool Requests(const std::vector<Resource>& resources, Resource resource) {
@@ -77,7 +68,8 @@ CallPlan::CallPlan(const CallSignature& signature)
 
 void CallPlan::CheckCounts(const CallSignature& signature) const {
   Require(signature.inputs.size() == input_names.size(), "it takes ", input_names.size(),
-          " inputs (", Join(input_names), "), but got ", signature.inputs.size());
+          " inputs (", fmt::format("{}", fmt::join(input_names, ", ")), "), but got ",
+          signature.inputs.size());
   const std::vector<NDArray>& given = signature.given_outputs;
   Require(given.empty() || std::ssize(given) == visible_outputs, "it has ", visible_outputs,
           " outputs, but got ", given.size(), " arrays for them");

@@ -6,6 +6,7 @@
 
 #include "engine/copies.h"
 #include "graph/compile.h"
+#include "graph/head_gradients.h"
 #include "ops/step_state.h"
 
 namespace shoal {
@@ -209,19 +210,11 @@ void Executor::Impl::CheckPassIsIntact(const char* call, const Pass& pass) const
 }
 
 void Executor::Impl::CheckHeadGradients(const Plan& from, const std::vector<NDArray>& given) const {
-  Require(given.size() <= outputs_.size(), "Backward: got ", given.size(), " head gradients for ",
-          outputs_.size(), " outputs");
+  CheckHeadGradientCount(given, outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (from.head_gradients[i] == Plan::kNone) continue;
-    const std::string& name = from.buffers[from.outputs[i]].name;
-    const NDArray& output = outputs_[i];
-    Require(i < given.size() && !given[i].is_null(), "Backward: output '", name,
-            "' is no loss, so it needs a head gradient");
-    Require(given[i].shape() == output.shape() && given[i].dtype() == output.dtype(),
-            "Backward: the head gradient of '", name, "' is ", given[i].dtype(), " ",
-            given[i].shape(), " but the output is ", output.dtype(), " ", output.shape());
-    Require(&given[i].engine() == &memory->engine(), "Backward: the head gradient of '", name,
-            "' belongs to another engine than the executor");
+    const Plan::Buffer& output = from.buffers[from.outputs[i]];
+    CheckHeadGradient(given, i, output.name, output.spec, memory->engine());
   }
 }
 

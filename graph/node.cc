@@ -63,6 +63,18 @@ std::string Node::OutputName(int index) const {
   return is_variable() ? name : name + "_" + op->ListOutputs().at(index);
 }
 
+std::unique_ptr<OperatorProperty> MakePropertyForInputs(const std::string& type,
+                                                        Attributes settings, size_t inputs) {
+  std::unique_ptr<OperatorProperty> property = OperatorProperty::Create(type);
+  if (const std::string count = property->InputCountSetting(); !count.empty()) {
+    const std::string actual = std::to_string(inputs);
+    const std::string& given = settings.try_emplace(count, actual).first->second;
+    Require(given == actual, count, " is ", given, ", but it has ", actual, " inputs");
+  }
+  property->Init(settings);
+  return property;
+}
+
 std::shared_ptr<Node> MakeVariable(const std::string& name, const Attributes& attributes) {
   Require(!name.empty(), "a variable needs a name");
   auto node = std::make_shared<Node>();
@@ -77,14 +89,8 @@ std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& n
                                    std::vector<Attributes>* input_tags) {
   return NamingOperator(type, name, [&] {
     SortedAttributes sorted = SortAttributes(attributes);
-    std::unique_ptr<OperatorProperty> op = OperatorProperty::Create(type);
-    if (const std::string count = op->InputCountSetting(); !count.empty()) {
-      const std::string& given =
-          sorted.settings.try_emplace(count, std::to_string(inputs.size())).first->second;
-      Require(given == std::to_string(inputs.size()), count, " is ", given, ", but it has ",
-              inputs.size(), " inputs");
-    }
-    op->Init(sorted.settings);
+    std::unique_ptr<OperatorProperty> op =
+        MakePropertyForInputs(type, std::move(sorted.settings), inputs.size());
 
     std::vector<std::string> slots = op->ListArguments();
     const size_t arguments = slots.size();

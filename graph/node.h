@@ -34,6 +34,10 @@ struct Node {
   std::vector<TensorSpec> output_specs;
 };
 
+// Fills in the setting that counts the inputs, such as num_args, or checks it if it is given.
+std::unique_ptr<OperatorProperty> MakePropertyForInputs(const std::string& type,
+                                                        Attributes settings, size_t inputs);
+
 std::shared_ptr<Node> MakeVariable(const std::string& name, const Attributes& attributes);
 
 // Adds a variable for each input left out. Tags meant for an input, such as weight_lr_mult, reach

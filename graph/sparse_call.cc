@@ -11,6 +11,7 @@
 #include "engine/indices.h"
 #include "engine/sparse_layout.h"
 #include "graph/autograd_record.h"
+#include "graph/graph.h"
 #include "ops/dot.h"
 #include "ops/embedding_bag.h"
 #include "ops/settings.h"
@@ -146,8 +147,8 @@ NDArray Dot(const CallRequest& request) {
 NDArray LookUp(const CallRequest& request, int weight_input) {
   std::vector<NDArray> inputs = request.inputs;
   const NDArray weight = inputs[weight_input];
-  const std::unique_ptr<OperatorProperty> property = OperatorProperty::Create(request.type);
-  property->Init(request.settings);
+  const std::shared_ptr<const OperatorProperty> property =
+      MakeProperty(request.type, request.settings);
   Require(inputs.size() == property->ListArguments().size(), "it takes ",
           property->ListArguments().size(), " inputs, but got ", inputs.size());
   OperandShapes shapes{.outputs = {Shape()}};

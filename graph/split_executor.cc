@@ -10,6 +10,7 @@
 #include "engine/pipeline_slots.h"
 #include "engine/text.h"
 #include "graph/gradient_sum.h"
+#include "graph/head_gradients.h"
 #include "graph/naming.h"
 #include "graph/piece_runner.h"
 
@@ -226,19 +227,11 @@ class SplitExecutor::Impl {
   }
 
   void CheckHeadGradients(const Graph& shaped, const std::vector<NDArray>& given) const {
-    Require(given.size() <= output_names_.size(), "Backward: got ", given.size(),
-            " head gradients for ", output_names_.size(), " outputs");
+    CheckHeadGradientCount(given, output_names_.size());
     for (size_t i = 0; i < output_names_.size(); ++i) {
       const int value = shaped.outputs[i];
       if (!partition_.WantsGradient(value) || !IsOwn(PlaceOfValue(value))) continue;
-      const TensorSpec& spec = shaped.values[value].spec;
-      Require(i < given.size() && !given[i].is_null(), "Backward: output '", output_names_[i],
-              "' is no loss, so it needs a head gradient");
-      Require(given[i].shape() == spec.shape && given[i].dtype() == spec.dtype,
-              "Backward: the head gradient of '", output_names_[i], "' is ", given[i].dtype(), " ",
-              given[i].shape(), " but the output is ", spec);
-      Require(&given[i].engine() == &engine_, "Backward: the head gradient of '", output_names_[i],
-              "' belongs to another engine than the executor");
+      CheckHeadGradient(given, i, output_names_[i], shaped.values[value].spec, engine_);
     }
   }
 
