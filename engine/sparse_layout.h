@@ -8,9 +8,7 @@
 namespace shoal {
 
 // False for a null array.
-inline bool IsSparse(const NDArray& array) {
-  return !array.is_null() && array.storage_type() != StorageType::kDense;
-}
+inline bool IsSparse(const NDArray& array) { return array.storage_type() != StorageType::kDense; }
 
 // Where the values of a sparse array belong, whether it is in memory or in a file.
 struct SparseLayout {
