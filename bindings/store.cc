@@ -87,7 +87,7 @@ void Store::LeaveJobs() {
 Store::Store(const std::string& type) : type_(ToLower(type)) {
   const std::string canonical = CanonicalStoreType(type);
   CheckStoreOptions(canonical, {});
-  const bool joins = canonical != "local" && canonical != "device";
+  const bool joins = !StaysInProcess(canonical);
   if (joins && !IsWorker()) return;
   store_ = KVStore::Create(type);
   if (joins) WatchExit();

@@ -4,7 +4,6 @@
 
 #include <shoal/engine/error.h>
 
-#include "kvstore/backends.h"
 #include "kvstore/collective.h"
 #include "kvstore/row_store.h"
 #include "kvstore/scheduler_peers.h"
@@ -26,8 +25,6 @@ NDArray PartOf(const NDArray& flat, int64_t begin, const NDArray& like) {
 // The devices are those of the first push.
 class AllreduceStore final : public StoreBase {
  public:
-  using CollectiveFactory = std::unique_ptr<Collective> (*)(const std::shared_ptr<Peers>&);
-
   AllreduceStore(std::string type, std::shared_ptr<Peers> peers, CollectiveFactory make)
       : type_(std::move(type)), peers_(std::move(peers)) {
     AbortingOnFailure([&] { collective_ = make(peers_); });
@@ -249,12 +246,9 @@ class AllreduceStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<StoreBase> MakeMpiStore() {
-  return std::make_unique<AllreduceStore>("mpi", JoinForMpi(), MakeMpiCollective);
-}
-
-std::unique_ptr<StoreBase> MakeNcclStore() {
-  return std::make_unique<AllreduceStore>("nccl", JoinForNccl(), MakeNcclCollective);
+std::unique_ptr<StoreBase> MakeAllreduceStore(const std::string& type, std::shared_ptr<Peers> peers,
+                                              CollectiveFactory make) {
+  return std::make_unique<AllreduceStore>(type, std::move(peers), make);
 }
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <shoal/engine/ndarray.h>
@@ -24,8 +25,12 @@ class Collective {
   virtual void QueueSum(const std::vector<NDArray>& arrays) = 0;
 };
 
-// `peers` is from JoinForMpi.
-std::unique_ptr<Collective> MakeMpiCollective(const std::shared_ptr<Peers>& peers);
-std::unique_ptr<Collective> MakeNcclCollective(const std::shared_ptr<Peers>& peers);
+class StoreBase;
+
+using CollectiveFactory = std::unique_ptr<Collective> (*)(const std::shared_ptr<Peers>&);
+
+// A back end over the collective that `make` returns. If that throws, the job is aborted.
+std::unique_ptr<StoreBase> MakeAllreduceStore(const std::string& type, std::shared_ptr<Peers> peers,
+                                              CollectiveFactory make);
 
 }  // namespace shoal

@@ -10,15 +10,11 @@ namespace shoal {
 namespace {
 
 std::unique_ptr<StoreBase> Make(const std::string& type, const StoreOptions& options) {
-  if (type == "local") return MakeLocalStore();
-  if (type == "device") return MakeDeviceStore();
-  if (type == "mpi") return MakeMpiStore();
-  if (type == "nccl") return MakeNcclStore();
   GradientRules rules{.compression = protocol::Compression::Parse(options.compression)};
   if (IsAsynchronous(type)) {
     rules.staleness = options.staleness ? *options.staleness : protocol::kAnyStaleness;
   }
-  return MakeDistStore(type, rules);
+  return FindBackend(type)->make(type, rules);
 }
 
 }  // namespace
@@ -38,7 +34,7 @@ std::unique_ptr<KVStore> KVStore::Create(const std::string& type, const StoreOpt
   const WatchOptions watch = WatchOptions().WithEnvironment();
   std::unique_ptr<StoreBase> store = MakeStore(type, options);
   // A worker may keep a store of its own beside the job's.
-  const bool is_own = store->type() == "local" || store->type() == "device";
+  const bool is_own = StaysInProcess(store->type());
   if (!is_own || (watch.given() && Origin::FromEnvironment().num_workers == 1)) store->Watch(watch);
   return store;
 }

@@ -52,8 +52,8 @@ class LocalStore final : public StoreBase {
 
 }  // namespace
 
-std::unique_ptr<StoreBase> MakeLocalStore() { return std::make_unique<LocalStore>(false); }
-
-std::unique_ptr<StoreBase> MakeDeviceStore() { return std::make_unique<LocalStore>(true); }
+std::unique_ptr<StoreBase> MakeLocalStore(const std::string& type, const GradientRules& /*rules*/) {
+  return std::make_unique<LocalStore>(/*spreads=*/type == "device");
+}
 
 }  // namespace shoal

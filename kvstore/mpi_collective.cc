@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "engine/profiler.h"
+#include "kvstore/backends.h"
 #include "kvstore/collective.h"
 #include "kvstore/mpi_world.h"
 #include "kvstore/staging.h"
@@ -61,10 +62,14 @@ class MpiCollective final : public Collective {
   Var order_;
 };
 
-}  // namespace
-
 std::unique_ptr<Collective> MakeMpiCollective(const std::shared_ptr<Peers>& peers) {
   return std::make_unique<MpiCollective>(peers);
+}
+
+}  // namespace
+
+std::unique_ptr<StoreBase> MakeMpiStore(const std::string& type, const GradientRules& /*rules*/) {
+  return MakeAllreduceStore(type, JoinForMpi(), MakeMpiCollective);
 }
 
 }  // namespace shoal

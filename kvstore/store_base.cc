@@ -48,7 +48,7 @@ protocol::KeySpec StoreBase::SpecOf(const KeyInit& key, Compressed compressed) c
 void StoreBase::Init(const std::vector<KeyInit>& keys) { InitKeys(keys, Compressed::kWeights); }
 
 void StoreBase::InitGradientMeans(const std::vector<KeyInit>& keys) {
-  Require(num_workers() == 1 || type().starts_with("dist"), "kvstore '", type(),
+  Require(num_workers() == 1 || UsesServers(type()), "kvstore '", type(),
           "' has no servers to average gradients on; use dist_sync");
   InitKeys(keys, Compressed::kAnyFloat32);
   for (const KeyInit& key : keys) mean_keys_.insert(Find(key.key.name()));

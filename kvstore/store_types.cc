@@ -7,10 +7,16 @@
 #include <shoal/engine/error.h>
 
 #include "engine/text.h"
+#include "kvstore/backends.h"
 #include "net/compression.h"
 
 namespace shoal {
 namespace {
+
+bool SumsBy(const std::string& type, Summing summing) {
+  const StoreBackend* backend = FindBackend(type);
+  return backend != nullptr && backend->summing == summing;
+}
 
 bool Compresses(const StoreOptions& options) {
   return protocol::Compression::Parse(options.compression).codec != protocol::Codec::kNone;
@@ -24,16 +30,22 @@ StoreChoice ChooseServers(const StoreOptions& options, const std::string& reason
 
 }  // namespace
 
+const StoreBackend* FindBackend(std::string_view type) {
+  const auto* found = std::ranges::find(kStoreBackends, type, &StoreBackend::type);
+  return found == kStoreBackends.end() ? nullptr : found;
+}
+
 std::vector<std::string> ListStoreTypes() {
-  return {
-      "auto", "local", "device", "dist_sync", "dist_device_sync", "dist_async", "dist_device_async",
-      "nccl", "mpi"};
+  std::vector<std::string> types = {"auto"};
+  for (const StoreBackend& backend : kStoreBackends) types.emplace_back(backend.type);
+  return types;
 }
 
 // MXNet matches by substring. It takes any other name as "local", which would let a misspelling
 // make every worker train alone, so here such a name stays as it is.
 std::string CanonicalStoreType(const std::string& type) {
   std::string lower = ToLower(type);
+  if (FindBackend(lower) != nullptr) return lower;
   const auto has = [&lower](const char* part) { return lower.find(part) != std::string::npos; };
   if (has("dist")) {
     return StrCat("dist", has("device") ? "_device" : "", has("_async") ? "_async" : "_sync");
@@ -44,7 +56,9 @@ std::string CanonicalStoreType(const std::string& type) {
   return lower;
 }
 
-bool UsesServers(const std::string& type) { return type.starts_with("dist"); }
+bool StaysInProcess(const std::string& type) { return SumsBy(type, Summing::kInProcess); }
+
+bool UsesServers(const std::string& type) { return SumsBy(type, Summing::kOnServers); }
 
 bool IsAsynchronous(const std::string& type) { return type.ends_with("_async"); }
 
@@ -59,8 +73,8 @@ void CheckStoreOptions(const std::string& type, const StoreOptions& options) {
   Require(!options.staleness || IsAsynchronous(type), "kvstore '", type,
           "' is synchronous, so no worker ever leads; for a staleness, use dist_async");
   Require(!compresses || UsesServers(type), "kvstore '", type, "' cannot compress: ",
-          type == "mpi" || type == "nccl" ? "an allreduce adds up values on their way"
-                                          : "it sends nothing over a network",
+          StaysInProcess(type) ? "it sends nothing over a network"
+                               : "an allreduce adds up values on their way",
           "; use dist_sync or dist_async");
 }
 

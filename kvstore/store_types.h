@@ -13,7 +13,8 @@ std::vector<std::string> ListStoreTypes();
 // The name in ListStoreTypes() that one of MXNet's spellings stands for.
 std::string CanonicalStoreType(const std::string& type);
 
-// These three take a canonical type.
+// These four take a canonical type.
+bool StaysInProcess(const std::string& type);
 bool UsesServers(const std::string& type);
 bool IsAsynchronous(const std::string& type);
 // Throws, with the reason, unless the type is known and takes the options.

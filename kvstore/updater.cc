@@ -22,7 +22,7 @@ void Check(const Trainable& trainable) {
 
 // A local store that adopts the weights updates them where they lie.
 Updater::Updater(const OptimizerSpec& optimizer, const std::vector<Trainable>& trainables)
-    : store_(MakeLocalStore()) {
+    : store_(MakeStore("local", {})) {
   std::vector<KeyInit> keys;
   for (const Trainable& trainable : trainables) {
     Check(trainable);

@@ -78,7 +78,7 @@ void MeasureLinks(Mesh& mesh, Engine& engine, Survey& survey) {
 
 double MeasureUpdates(const SplitTask& task, Context ctx) {
   if (!task.optimizer) return 0;
-  const std::unique_ptr<KVStore> store = MakeLocalStore();
+  const std::unique_ptr<KVStore> store = MakeStore("local", {});
   const NDArray weight = Zeros(kUpdateElements, ctx, task.engine);
   const NDArray gradient = Zeros(kUpdateElements, ctx, task.engine);
   store->Init({{.key = 0, .value = weight, .adopt = true}});

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/profiler.h"
+#include "kvstore/backends.h"
 #include "kvstore/collective.h"
 #include "kvstore/cuda/communicators.h"
 #include "kvstore/staging.h"
@@ -83,10 +84,14 @@ class NcclCollective final : public Collective {
   Var order_;
 };
 
-}  // namespace
-
 std::unique_ptr<Collective> MakeNcclCollective(const std::shared_ptr<Peers>& peers) {
   return std::make_unique<NcclCollective>(peers);
+}
+
+}  // namespace
+
+std::unique_ptr<StoreBase> MakeNcclStore(const std::string& type, const GradientRules& /*rules*/) {
+  return MakeAllreduceStore(type, JoinForNccl(), MakeNcclCollective);
 }
 
 }  // namespace shoal

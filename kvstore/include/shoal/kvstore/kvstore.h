@@ -99,8 +99,8 @@ using UpdateFunction =
 // thread.
 class KVStore {
  public:
-  // "auto", "local", "device", "dist_sync", "dist_device_sync", "dist_async", "dist_device_async",
-  // "nccl" or "mpi". Blocks until it has joined the job that this process was started in.
+  // "auto", or a type of docs/kvstore.md, such as "local", "dist_sync" or "nccl". Blocks until it
+  // has joined the job that this process was started in.
   static std::unique_ptr<KVStore> Create(const std::string& type, const StoreOptions& options = {});
 
   // Without Close, the rest of the job takes this worker to have failed.
