@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "net/fd.h"
 #include "net/messages.h"
 
 namespace shoal::protocol {
@@ -17,9 +18,6 @@ class DatagramSocket {
   };
 
   DatagramSocket();
-  DatagramSocket(const DatagramSocket&) = delete;
-  DatagramSocket& operator=(const DatagramSocket&) = delete;
-  ~DatagramSocket();
 
   // False if the port is busy.
   bool Bind(const Endpoint& endpoint) const;
@@ -29,7 +27,7 @@ class DatagramSocket {
   std::optional<Datagram> Receive(std::chrono::milliseconds timeout) const;
 
  private:
-  int fd_;
+  Fd fd_;
 };
 
 }  // namespace shoal::protocol

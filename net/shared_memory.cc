@@ -38,10 +38,12 @@ std::shared_ptr<SharedMemory> SharedMemory::Create() {
   if (!LimitsAllow()) return nullptr;
   std::random_device source;
   const uint64_t token = std::uniform_int_distribution<uint64_t>(1)(source);
-  const int fd = memfd_create(NameOf(token).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (fd < 0) return nullptr;
-  if (ftruncate(fd, kBytes) == 0) fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
-  return MapFile(fd, token);
+  Fd fd(memfd_create(NameOf(token).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.is_open()) return nullptr;
+  if (ftruncate(fd.get(), kBytes) == 0) {
+    fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
+  }
+  return MapFile(std::move(fd), token);
 }
 
 // The number may mean another process here, as in another container, so the name is checked first.
@@ -51,31 +53,29 @@ std::shared_ptr<SharedMemory> SharedMemory::Map(const MemoryOffer& offer) {
   const std::string name = std::filesystem::read_symlink(path, ignored);
   if (!LimitsAllow() || name != StrCat("/memfd:", NameOf(offer.token), " (deleted)"))
     return nullptr;
-  const int fd = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  return fd < 0 ? nullptr : MapFile(fd, offer.token);
+  Fd fd(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  return fd.is_open() ? MapFile(std::move(fd), offer.token) : nullptr;
 }
 
-std::shared_ptr<SharedMemory> SharedMemory::MapFile(int fd, uint64_t token) {
+std::shared_ptr<SharedMemory> SharedMemory::MapFile(Fd fd, uint64_t token) {
   struct stat status {};
-  const int seals = fcntl(fd, F_GET_SEALS);
+  const int seals = fcntl(fd.get(), F_GET_SEALS);
   // Memory that could shrink would kill its reader with SIGBUS.
-  const bool fits = seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(fd, &status) == 0 &&
+  const bool fits = seals >= 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(fd.get(), &status) == 0 &&
                     status.st_size == kBytes;
-  void* base = fits ? mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
-  if (base == MAP_FAILED) {
-    close(fd);
-    return nullptr;
-  }
+  if (!fits) return nullptr;
+  void* base = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
+  if (base == MAP_FAILED) return nullptr;
   madvise(base, kBytes, MADV_DONTDUMP);
-  return std::shared_ptr<SharedMemory>(new SharedMemory(fd, token, static_cast<std::byte*>(base)));
+  return std::shared_ptr<SharedMemory>(
+      new SharedMemory(std::move(fd), token, static_cast<std::byte*>(base)));
 }
 
-SharedMemory::~SharedMemory() {
-  munmap(base_, kBytes);
-  close(fd_);
-}
+SharedMemory::~SharedMemory() { munmap(base_, kBytes); }
 
-MemoryOffer SharedMemory::offer() const { return {.pid = getpid(), .fd = fd_, .token = token_}; }
+MemoryOffer SharedMemory::offer() const {
+  return {.pid = getpid(), .fd = fd_.get(), .token = token_};
+}
 
 std::atomic_ref<int32_t> SharedMemory::ReadersAt(int64_t offset) const {
   return std::atomic_ref(reinterpret_cast<int32_t*>(base_)[offset / kUnitBytes]);

@@ -5,8 +5,10 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "net/fd.h"
 #include "net/messages.h"
 
 namespace shoal::protocol {
@@ -37,13 +39,14 @@ class SharedMemory : public std::enable_shared_from_this<SharedMemory> {
   Payload Adopt(SharedBytes bytes);
 
  private:
-  SharedMemory(int fd, uint64_t token, std::byte* base) : fd_(fd), token_(token), base_(base) {}
+  SharedMemory(Fd fd, uint64_t token, std::byte* base)
+      : fd_(std::move(fd)), token_(token), base_(base) {}
 
-  static std::shared_ptr<SharedMemory> MapFile(int fd, uint64_t token);
+  static std::shared_ptr<SharedMemory> MapFile(Fd fd, uint64_t token);
   std::atomic_ref<int32_t> ReadersAt(int64_t offset) const;
   std::optional<int64_t> FindPlace(int64_t bytes);
 
-  int fd_;
+  Fd fd_;
   uint64_t token_;
   std::byte* base_;
   std::map<int64_t, std::vector<int64_t>> places_;  // Offsets by size, which is a power of two.

@@ -2,12 +2,10 @@
 
 #include <glog/logging.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 #include <zmq.h>
 
 #include <array>
 #include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include <shoal/engine/error.h>
@@ -18,8 +16,9 @@ namespace shoal::protocol {
 
 SocketThread::SocketThread(Socket socket, const std::string& log_tag,
                            std::function<void(Socket&)> serve)
-    : socket_(std::move(socket)), serve_(std::move(serve)), stop_fd_(eventfd(0, EFD_CLOEXEC)) {
-  if (stop_fd_ < 0) Fail("cannot make an eventfd: ", std::strerror(errno));
+    : socket_(std::move(socket)),
+      serve_(std::move(serve)),
+      stop_fd_(Checked(eventfd(0, EFD_CLOEXEC), "make an eventfd")) {
   thread_ = std::thread([this, log_tag] {
     const ThreadLogTag tag(log_tag);
     Run();
@@ -27,14 +26,13 @@ SocketThread::SocketThread(Socket socket, const std::string& log_tag,
 }
 
 SocketThread::~SocketThread() {
-  eventfd_write(stop_fd_, 1);
+  eventfd_write(stop_fd_.get(), 1);
   thread_.join();
-  close(stop_fd_);
 }
 
 void SocketThread::Run() {
-  std::array<zmq_pollitem_t, 2> items = {
-      {{.socket = socket_.handle(), .events = ZMQ_POLLIN}, {.fd = stop_fd_, .events = ZMQ_POLLIN}}};
+  std::array<zmq_pollitem_t, 2> items = {{{.socket = socket_.handle(), .events = ZMQ_POLLIN},
+                                          {.fd = stop_fd_.get(), .events = ZMQ_POLLIN}}};
   try {
     while (items[1].revents == 0) {
       if (zmq_poll(items.data(), items.size(), -1) < 0) {

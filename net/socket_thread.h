@@ -4,6 +4,7 @@
 #include <string>
 #include <thread>
 
+#include "net/fd.h"
 #include "net/socket.h"
 
 namespace shoal::protocol {
@@ -21,7 +22,7 @@ class SocketThread {
 
   Socket socket_;
   std::function<void(Socket&)> serve_;
-  int stop_fd_;
+  Fd stop_fd_;
   std::thread thread_;
 };
 

@@ -1,7 +1,6 @@
 #include "net/transport.h"
 
 #include <sys/eventfd.h>
-#include <unistd.h>
 #include <zmq.h>
 
 #include <array>
@@ -64,11 +63,8 @@ Transport::Transport(const JobConfig& job)
   if (job.role != Role::kScheduler && (job.num_servers > 0 || job.meshed)) {
     sockets_.emplace(listener_, network_.Listen(TrafficOf(listener_.link), data_options_));
   }
-  wake_fd_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (wake_fd_ < 0) Fail("cannot make an eventfd: ", std::strerror(errno));
+  wake_fd_ = Fd(Checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
 }
-
-Transport::~Transport() { close(wake_fd_); }
 
 Endpoint Transport::data_endpoint() const {
   const auto found = sockets_.find(listener_);
@@ -105,14 +101,14 @@ std::vector<Mail> Transport::Receive(Time timeout) {
   for (const auto& [peer, socket] : sockets_) {
     items.push_back({.socket = socket.handle(), .events = ZMQ_POLLIN});
   }
-  items.push_back({.fd = wake_fd_, .events = ZMQ_POLLIN});
+  items.push_back({.fd = wake_fd_.get(), .events = ZMQ_POLLIN});
   if (zmq_poll(items.data(), static_cast<int>(items.size()), timeout.count()) < 0) {
     if (errno != EINTR) Fail("ZeroMQ cannot poll: ", zmq_strerror(errno));
     return {};
   }
   network_.ThrowIfRefused();
   eventfd_t wakes = 0;
-  if (items.back().revents != 0) eventfd_read(wake_fd_, &wakes);
+  if (items.back().revents != 0) eventfd_read(wake_fd_.get(), &wakes);
 
   std::vector<Mail> received;
   auto item = items.begin();
@@ -162,7 +158,7 @@ void Transport::TurnAway(Peer peer, const Envelope& envelope) {
   }
 }
 
-void Transport::Wake() const { eventfd_write(wake_fd_, 1); }
+void Transport::Wake() const { eventfd_write(wake_fd_.get(), 1); }
 
 void Transport::LogRejection(const std::string& reason) { rejections_.Add(reason); }
 

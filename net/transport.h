@@ -7,6 +7,7 @@
 
 #include "net/codec.h"
 #include "net/core.h"
+#include "net/fd.h"
 #include "net/memory_links.h"
 #include "net/network.h"
 
@@ -21,7 +22,6 @@ class Transport {
   explicit Transport(const JobConfig& job);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
-  ~Transport();
 
   // Where a member listens for workers.
   Endpoint data_endpoint() const;
@@ -52,7 +52,7 @@ class Transport {
   Peer listener_;                   // Stands for all who connect to this process.
   std::map<Peer, Socket> sockets_;  // The control socket comes first.
   MemoryLinks memory_;
-  int wake_fd_ = -1;
+  Fd wake_fd_;
   RejectionLog rejections_{"message"};
 };
 
