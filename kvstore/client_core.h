@@ -77,7 +77,7 @@ class ClientCore final : public MemberCore {
 
  private:
   struct Key {
-    int64_t size_bytes() const { return spec->shape.size() * SizeOf(spec->dtype); }
+    int64_t size_bytes() const { return spec->size_bytes(); }
 
     std::shared_ptr<const KeySpec> spec;
     int64_t first_chunk = 0;

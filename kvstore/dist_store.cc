@@ -148,8 +148,7 @@ class DistStore final : public StoreBase {
     if (transfers.size() > 1) keys += " and " + std::to_string(transfers.size() - 1) + " more";
     int64_t bytes = 0;
     for (const Session::Transfer& transfer : transfers) {
-      const protocol::KeySpec& spec = specs()[transfer.request.key];
-      bytes += spec.shape.size() * SizeOf(spec.dtype);
+      bytes += specs()[transfer.request.key].size_bytes();
     }
     engine().PushAsync(
         std::move(task),

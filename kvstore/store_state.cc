@@ -19,8 +19,7 @@ using protocol::Payload;
 
 constexpr const char* kVoteKey = "shoal:vote";
 
-int64_t BytesOf(const KeySpec& spec) { return spec.shape.size() * SizeOf(spec.dtype); }
-bool HasImage(const KeySpec& spec) { return BytesOf(spec) > 0 && spec.name != kVoteKey; }
+bool HasImage(const KeySpec& spec) { return spec.size_bytes() > 0 && spec.name != kVoteKey; }
 std::string NameImage(const KeySpec& spec) { return "key:" + spec.name; }
 
 }  // namespace
@@ -45,7 +44,7 @@ std::vector<bool> StoreBase::ChooseShare() const {
   std::vector<bool> share;
   for (const KeySpec& spec : specs_) {
     const auto lightest = std::ranges::min_element(loads);
-    *lightest += BytesOf(spec);
+    *lightest += spec.size_bytes();
     share.push_back(lightest - loads.begin() == workers.own);
   }
   return share;
@@ -65,7 +64,7 @@ StoreState StoreBase::CopyState() {
     }
     if (!share[key]) continue;
     const int runs = CountRuns(spec, optimizer_.get());
-    const Shape shape = {ImageBytes(BytesOf(spec), runs)};
+    const Shape shape = {ImageBytes(spec.size_bytes(), runs)};
     images.push_back({key, runs, NDArray(shape, Context::Cpu(), DType::kUint8, *engine_)});
   }
   BreakingOnFailure([&] { ReadImages(images); });
@@ -73,7 +72,7 @@ StoreState StoreBase::CopyState() {
     const KeySpec& spec = specs_[image.key];
     if (const NDArray* own = custom_updates_ ? custom_updates_->FindValue(image.key) : nullptr) {
       own->CopyToBytes(
-          {image.target.bytes() + kImageHeaderBytes, static_cast<size_t>(BytesOf(spec))});
+          {image.target.bytes() + kImageHeaderBytes, static_cast<size_t>(spec.size_bytes())});
     }
     const Payload& bytes = state.entries[NameImage(spec)] = PayloadOf(image.target);
     if (!spec.is_trained()) continue;
@@ -92,13 +91,14 @@ void StoreBase::RestoreState(const FindState& find) {
     if (!HasImage(spec)) continue;
     const int runs = CountRuns(spec, optimizer_.get());
     const Payload image = find(NameImage(spec)).value_or(Payload());
-    Require(image.size() == ImageBytes(BytesOf(spec), runs), "the snapshot has ", image.size(),
+    Require(image.size() == ImageBytes(spec.size_bytes(), runs), "the snapshot has ", image.size(),
             " bytes for the key '", spec.name, "', but with its optimizer's ", runs - 1,
-            " states it has ", ImageBytes(BytesOf(spec), runs), "; resume with the same optimizer");
+            " states it has ", ImageBytes(spec.size_bytes(), runs),
+            "; resume with the same optimizer");
     images.push_back({.key = key, .runs = runs, .source = image, .own = share[key]});
     if (spec.compression.codec == protocol::Codec::kNone) continue;
     const Payload residual = find(NameResidual(spec)).value_or(Payload());
-    if (residual.size() == BytesOf(spec)) WriteResidual(key, residual);
+    if (residual.size() == spec.size_bytes()) WriteResidual(key, residual);
   }
   BreakingOnFailure([&] { WriteImages(images); });
   if (custom_updates_) custom_updates_->ForgetValues();

@@ -61,6 +61,7 @@ struct KeySpec {
   std::optional<int64_t> staleness;
   Compression compression;
 
+  int64_t size_bytes() const { return shape.size() * SizeOf(dtype); }
   bool is_trained() const { return optimize && dtype == DType::kFloat32; }
 
   friend bool operator==(const KeySpec&, const KeySpec&) = default;
