@@ -97,6 +97,4 @@ std::shared_ptr<Peers> JoinForNccl() {
   return std::make_shared<SchedulerPeers>(std::move(seat));
 }
 
-bool StartedByMpi() { return Origin::FromEnvironment().has_mpi; }
-
 }  // namespace shoal

@@ -60,7 +60,4 @@ std::shared_ptr<Peers> JoinForNccl();
 // Left to itself, NCCL listens on any interface but loopback.
 void KeepNcclOn(const std::string& interface);
 
-// Whether mpirun, or another launcher that speaks PMIx, started this process.
-bool StartedByMpi();
-
 }  // namespace shoal
