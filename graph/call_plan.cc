@@ -1,7 +1,6 @@
 #include "graph/call_plan.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
