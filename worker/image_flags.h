@@ -8,7 +8,6 @@
 
 namespace shoal {
 
-class KVStore;
 struct TrainOptions;
 
 // The flags for images, by their names.
@@ -42,9 +41,5 @@ TrainingData OpenImages(const TrainOptions& options);
 std::shared_ptr<const Dataset> OpenImagesToPredict(const std::string& path, const std::string& root,
                                                    const std::string& image_shape,
                                                    const ImageFlags& flags);
-
-// The different images that the job's workers have skipped so far. Throws if they are more than
-// the flags allow. With --max-corrupt-images it blocks for the other workers.
-int64_t CountCorruptImages(const ImageFlags& flags, const TrainingData& data, KVStore& store);
 
 }  // namespace shoal

@@ -11,7 +11,9 @@
 #include <shoal/engine/error.h>
 
 #include "kvstore/store_types.h"
+#include "worker/base_of.h"
 #include "worker/checkpoints.h"
+#include "worker/corrupt_count.h"
 #include "worker/time_summary.h"
 #include "worker/weights.h"
 
@@ -146,7 +148,7 @@ void Trainer::StartSnapshots() {
   }
   SnapshotKeeper& keeper = *team_.resumption.keeper();
   keeper.SetUpdatesPerStep(CountUpdatesPerStep(store_));
-  keeper.Start(dynamic_cast<StoreBase&>(store_), std::move(arrays), engine_);
+  keeper.Start(BaseOf(store_), std::move(arrays), engine_);
   sync_.Pull();
   summed_score_ = team_.resumption.RecallScore();
 }
