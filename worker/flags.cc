@@ -18,6 +18,14 @@ Shape ParseShapeFlag(std::string_view flag, std::string_view text) {
   throw UsageError(StrCat(flag, " is '", text, "'; expected extents above 0, such as 3,224,224"));
 }
 
+Shape ArrangeSample(const Shape& stored, std::string_view image_shape) {
+  Shape wanted = ParseShapeFlag("--image-shape", image_shape);
+  RequireUsage(wanted.size() == stored.size(), "--image-shape is ", wanted,
+               ", but the samples have shape ", stored,
+               "; it can only arrange the same values another way");
+  return wanted;
+}
+
 int64_t ParseSizeFlag(std::string_view flag, std::string_view given) {
   std::string text = ToLower(Trim(given));
   if (text.ends_with('b')) text.resize(text.size() - (text.ends_with("ib") ? 2 : 1));

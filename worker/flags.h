@@ -18,6 +18,9 @@ constexpr int64_t kMaxSteps = std::numeric_limits<uint32_t>::max();
 // Reads "3,224,224", with every extent above 0.
 Shape ParseShapeFlag(std::string_view flag, std::string_view text);
 
+// The shape that --image-shape gives a sample, which must keep its number of values.
+Shape ArrangeSample(const Shape& stored, std::string_view image_shape);
+
 // Reads "512M" or "7.5G", as bytes.
 int64_t ParseSizeFlag(std::string_view flag, std::string_view given);
 

@@ -60,6 +60,9 @@ std::string NameOfMachine() {
 
 std::string NameOfControlGroup() { return NameOfMachine() + FindControlGroupLimit().second; }
 
+// getrusage would also count the peak of whichever program forked this one.
+int64_t PeakHostBytes() { return ReadKibibytes("/proc/self/status", "VmHWM:"); }
+
 int64_t FreeHostBytes(Sharers sharers) {
   const int64_t in_group = FindControlGroupLimit().first / sharers.control_group -
                            ReadKibibytes("/proc/self/status", "RssAnon:");

@@ -15,6 +15,9 @@ struct Sharers {
   int control_group = 1;
 };
 
+// The most that has been resident in this process, or 0 if the system does not tell.
+int64_t PeakHostBytes();
+
 // What this process can still take: the least of its share of the machine's available memory, its
 // share of its control group's limit, and what ulimit -d and -v leave.
 int64_t FreeHostBytes(Sharers sharers);

@@ -64,11 +64,7 @@ Shape SampleShapeOf(const Table& table, const std::string& image_shape) {
   Shape stored = table.row_shape();
   Require(stored.known(), table.path(), " has shape ", table.shape(), ", so its samples are empty");
   if (image_shape.empty()) return stored;
-  Shape wanted = ParseShapeFlag("--image-shape", image_shape);
-  RequireUsage(wanted.size() == stored.size(), "--image-shape is ", wanted,
-               ", but the samples have shape ", stored,
-               "; it can only arrange the same values another way");
-  return wanted;
+  return ArrangeSample(stored, image_shape);
 }
 
 Samples OpenTableSamples(const PredictOptions& options) {

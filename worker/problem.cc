@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "worker/flags.h"
 #include "worker/networks.h"
 #include "worker/usage_error.h"
 
@@ -28,11 +29,7 @@ Shape SampleShapeOf(const TrainingData& data, const TrainOptions& options) {
     const Shape usual = is_flat ? FindNetwork(options.network).sample_shape : stored;
     return usual.size() == stored.size() ? usual : stored;
   }
-  Shape wanted = Shape::Parse(options.image_shape);
-  RequireUsage(wanted.size() == stored.size(), "--image-shape is ", wanted,
-               ", but the samples have shape ", stored,
-               "; it can only arrange the same values another way");
-  return wanted;
+  return ArrangeSample(stored, options.image_shape);
 }
 
 Model MakeModel(const TrainOptions& options, const Shape& sample_shape,

@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
-#include <fstream>
 #include <string>
 
 #include "data/atomic_file.h"
+#include "worker/free_memory.h"
 
 namespace shoal {
 namespace {
@@ -14,16 +14,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kReportVersion = 1;
-
-// getrusage would also count the peak of whichever program forked this one.
-Json PeakMemoryBytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    int64_t kibibytes = 0;
-    if (word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
-  }
-  return nullptr;
-}
 
 Json JsonOf(const Diagnosis& time) {
   constexpr std::array kCauses = {"compute", "input", "network", "worker"};
@@ -41,6 +31,7 @@ Json JsonOf(const Diagnosis& time) {
 void WriteReport(const std::filesystem::path& path, const Report& report) {
   const std::optional<Score>& validation = report.validation;
   const bool ranked = report.top_k > 0;
+  const int64_t peak_bytes = PeakHostBytes();
   const Json json = {
       {"version", kReportVersion},
       {"num_workers", report.num_workers},
@@ -63,7 +54,7 @@ void WriteReport(const std::filesystem::path& path, const Report& report) {
       {"table_rows", report.table_rows ? Json(*report.table_rows) : Json()},
       {"restarts", report.restarts},
       {"corrupt_images", report.corrupt_images},
-      {"peak_memory_bytes", PeakMemoryBytes()},
+      {"peak_memory_bytes", peak_bytes > 0 ? Json(peak_bytes) : Json()},
       {"peak_gpu_memory_bytes", report.peak_gpu_memory_bytes},
   };
   WriteTextFile(path, json.dump(2) + "\n");

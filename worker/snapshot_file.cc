@@ -1,19 +1,13 @@
 #include "worker/snapshot_file.h"
 
-#include <zlib.h>
-
 #include "data/byte_reader.h"
+#include "worker/checksum.h"
 
 namespace shoal {
 namespace {
 
 constexpr uint8_t kVersion = 1;
 constexpr std::string_view kMagic = "shoalsn";
-
-uint32_t AddToChecksum(uint32_t checksum, std::span<const std::byte> bytes) {
-  if (bytes.empty()) return checksum;  // zlib takes a null pointer to mean a fresh start.
-  return crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 }  // namespace
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <glog/logging.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +13,7 @@
 #include "data/mapped_file.h"
 #include "engine/printable.h"
 #include "graph/call.h"
+#include "worker/checksum.h"
 #include "worker/initializer.h"
 
 namespace shoal {
@@ -175,16 +175,12 @@ uint32_t ChecksumOfFrozen(const Model& model, const std::filesystem::path& path)
   std::optional<MappedFile> file;
   StoredMap stored;
   if (!path.empty() && !names.empty()) stored = ListByVariable(file.emplace(path));
-  uLong sum = 0;
-  const auto add = [&sum](std::span<const std::byte> bytes) {
-    if (!bytes.empty())
-      sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  };
+  uint32_t sum = 0;
   for (const std::string& name : names) {
-    add(std::as_bytes(std::span(name)));
-    add(stored[name].elements);
+    sum = AddToChecksum(sum, std::as_bytes(std::span(name)));
+    sum = AddToChecksum(sum, stored[name].elements);
   }
-  return static_cast<uint32_t>(sum);
+  return sum;
 }
 
 void SaveWeights(const Model& model, const std::filesystem::path& path, ParamsFormat format,
