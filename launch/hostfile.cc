@@ -11,6 +11,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "data/text_encoding.h"
 #include "engine/text.h"
 #include "net/job.h"
 
@@ -106,8 +107,7 @@ std::vector<Host> ReadHostfile(const std::string& path) {
 }
 
 std::vector<Host> ParseHostfile(std::string_view text, const std::string& source) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   Require(text.find('\0') == std::string_view::npos, source,
           " is not plain text; if it is UTF-16, save it as UTF-8");
   std::vector<Host> hosts;

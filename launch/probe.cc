@@ -7,6 +7,7 @@
 #include <random>
 
 #include "launch/ipv4.h"
+#include "net/address.h"
 
 namespace shoal::launch {
 namespace {
@@ -41,7 +42,7 @@ Fd Prober::TakeListener() {
 }
 
 void Prober::Dial(const wire::Dial& order) {
-  const sockaddr_in place = MakeSocketAddress(order.address(), order.target().port());
+  const sockaddr_in place = protocol::SocketAddressOf({order.address(), order.target().port()});
   Fd fd(Checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "open a socket"));
   Call& call = calls_.emplace_back(Call{order, std::move(fd), Clock::now() + timeout_});
   if (connect(call.socket.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) < 0 &&
@@ -113,7 +114,8 @@ void Prober::Finish(Call& call, const std::string& error) {
   wire::Dialed& result = results_.emplace_back();
   result.set_id(call.order.id());
   result.set_error(error);
-  result.set_own_address(FormatIpv4(OwnAddress(call.socket).sin_addr));
+  const sockaddr_in own = OwnAddress(call.socket);
+  result.set_own_address(protocol::AddressOf(reinterpret_cast<const sockaddr*>(&own)));
   if (call.answered) {
     int unconfirmed_bytes = 0;
     ioctl(call.socket.get(), SIOCOUTQ, &unconfirmed_bytes);

@@ -63,7 +63,7 @@ Listener Listener::Open(const std::string& address, int port) {
   const int on = 1;
   // The connections of a job that has just ended do not make its port busy.
   setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  const sockaddr_in place = MakeSocketAddress(address, port);
+  const sockaddr_in place = protocol::SocketAddressOf({address, port});
   if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) < 0 ||
       listen(fd.get(), SOMAXCONN) < 0) {
     Fail("cannot listen on port ", port, " of ", address, ": ", std::strerror(errno),

@@ -10,7 +10,6 @@
 #include <fstream>
 #include <random>
 #include <thread>
-#include <utility>
 
 #include <shoal/engine/error.h>
 
@@ -72,21 +71,18 @@ SnapshotLock::SnapshotLock(const fs::path& folder) : token_(std::random_device()
   const std::string line = StrCat(FormatStep(former.step), " ", token_, " ", generation, " ",
                                   NameThisProcess(), " ", job_id, "\n");
   // Not truncated first: on a full disk the file could not grow again.
-  if (pwrite(fd_, line.data(), line.size(), 0) != std::ssize(line) || fsync(fd_) != 0) {
-    const int error = errno;
-    close(fd_);
-    Fail("cannot write ", path, ": ", std::strerror(error));
+  if (pwrite(file_.get(), line.data(), line.size(), 0) != std::ssize(line) ||
+      fsync(file_.get()) != 0) {
+    Fail("cannot write ", path, ": ", std::strerror(errno));
   }
 }
 
-SnapshotLock::~SnapshotLock() { close(fd_); }
-
 bool SnapshotLock::TryToTake(const fs::path& path) {
-  fd_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (fd_ < 0) Fail("cannot write ", path, ": ", std::strerror(errno));
-  if (flock(fd_, LOCK_EX | LOCK_NB) == 0) return true;
+  file_ = Fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!file_.is_open()) Fail("cannot write ", path, ": ", std::strerror(errno));
+  if (flock(file_.get(), LOCK_EX | LOCK_NB) == 0) return true;
   const int error = errno;
-  close(std::exchange(fd_, -1));
+  file_.Close();
   Require(error == EWOULDBLOCK, "cannot lock ", path, ": ", std::strerror(error),
           "; snapshots need a file system with flock");
   return false;
@@ -99,7 +95,7 @@ uint32_t SnapshotLock::ReadToken(const fs::path& folder) {
 // It only serves a line in the log, so a failure does not matter.
 void SnapshotLock::NoteStep(int64_t step) const {
   const std::string text = FormatStep(step);
-  [[maybe_unused]] const ssize_t written = pwrite(fd_, text.data(), text.size(), 0);
+  [[maybe_unused]] const ssize_t written = pwrite(file_.get(), text.data(), text.size(), 0);
 }
 
 }  // namespace shoal

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "net/fd.h"
+
 namespace shoal {
 
 // The file in a snapshot folder by which one job's worker 0 keeps others out. The kernel frees it
@@ -12,9 +14,6 @@ class SnapshotLock {
   // Waits for the peer timeout, in which a job that is ending goes, and then throws. It takes over
   // from an earlier generation of this job at once, since that may be frozen on a lost host.
   explicit SnapshotLock(const std::filesystem::path& folder);
-  SnapshotLock(const SnapshotLock&) = delete;
-  SnapshotLock& operator=(const SnapshotLock&) = delete;
-  ~SnapshotLock();
 
   // Random. A worker that reads the same from its own folder shares it with this one.
   uint32_t token() const { return token_; }
@@ -27,7 +26,7 @@ class SnapshotLock {
  private:
   bool TryToTake(const std::filesystem::path& path);
 
-  int fd_ = -1;
+  Fd file_;
   uint32_t token_;
   int64_t former_step_ = 0;
 };
