@@ -8,6 +8,7 @@
 #include "bindings/guard.h"
 #include "bindings/handle.h"
 #include "bindings/returned.h"
+#include "data/params_file.h"
 
 namespace shoal::capi {
 namespace {

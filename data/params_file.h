@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <shoal/data/params.h>
 #include <shoal/engine/ndarray.h>
 
 // Files of weights in either format, one array at a time, for a process that has no room for all.
@@ -47,6 +48,10 @@ std::vector<StoredArray> ListStoredArrays(const MappedFile& file);
 std::vector<StoredArray> ListStoredArrays(const std::filesystem::path& path,
                                           std::span<const std::byte> bytes,
                                           bool stay_sparse = false);
+
+// LoadParams, from a file's bytes.
+std::vector<NamedArray> ParseParams(std::span<const std::byte> bytes,
+                                    Engine& engine = Engine::Default());
 
 // Calls `write_elements` for each array that is not null, in order. On failure `path` is left as it
 // was.

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -20,9 +18,6 @@ struct NamedArray {
 // the shape (1,). A damaged file throws an Error that gives the byte offset.
 std::vector<NamedArray> LoadParams(const std::filesystem::path& path,
                                    Engine& engine = Engine::Default());
-// Likewise, from a file's bytes.
-std::vector<NamedArray> ParseParams(std::span<const std::byte> bytes,
-                                    Engine& engine = Engine::Default());
 
 // Waits for the arrays and writes them as MXNet 1.9.1 does. On failure `path` is left as it was.
 void SaveParams(const std::filesystem::path& path, const std::vector<NamedArray>& arrays);
