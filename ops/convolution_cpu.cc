@@ -5,6 +5,7 @@
 #include "ops/convolution.h"
 #include "ops/cpu_kernel.h"
 #include "ops/onednn.h"
+#include "ops/winograd.h"
 
 namespace shoal {
 namespace {
@@ -46,7 +47,6 @@ class ConvolutionCpu final : public Operator {
  public:
   ConvolutionCpu(const ConvolutionParams& params, const OperatorSetup& setup)
       : has_bias_(!params.no_bias) {
-    RequireFloat32(setup);
     const Dims weight_dims = WeightDims(params, setup.inputs[kWeight].shape);
     const Desc data = onednn::DescOf(setup.inputs[kData]);
     const Desc weight = onednn::DescOf({Shape(weight_dims)});
@@ -131,6 +131,13 @@ class ConvolutionCpu final : public Operator {
   std::optional<onednn::Call> weight_gradient_;
 };
 
+std::unique_ptr<Operator> MakeConvolution(const ConvolutionParams& params,
+                                          const OperatorSetup& setup) {
+  RequireFloat32(setup);
+  if (auto kernel = MakeWinogradConvolution(params, setup)) return kernel;
+  return std::make_unique<ConvolutionCpu>(params, setup);
+}
+
 // The channel block that stores `declared` as `chosen` does, if one does so without padding.
 std::optional<int64_t> BlockMatching(const Desc& chosen, TensorSpec declared) {
   for (const int64_t block : {int64_t{16}, int64_t{8}, declared.shape[1], int64_t{1}}) {
@@ -165,7 +172,7 @@ void ChooseCpuConvolutionFormats(const ConvolutionParams& params, FormatChoice& 
 }
 
 void RegisterConvolutionCpu(Registry& registry) {
-  registry.AddKernel<ConvolutionParams, ConvolutionCpu>(DeviceType::kCpu);
+  registry.AddKernel<ConvolutionParams, MakeConvolution>(DeviceType::kCpu);
 }
 
 }  // namespace shoal

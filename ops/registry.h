@@ -41,6 +41,14 @@ class Registry {
     };
   }
 
+  // For an operator that has several kernels to choose from.
+  template <class Params, auto Make>
+  void AddKernel(DeviceType device) {
+    kernels_[{typeid(Params), device}] = [](const void* params, const OperatorSetup& setup) {
+      return Make(*static_cast<const Params*>(params), setup);
+    };
+  }
+
   const std::map<std::string, OperatorProperty::Factory>& factories() const { return factories_; }
   // Throws if the device has no such kernel.
   KernelFactory FindKernel(std::type_index params, Context ctx) const;

@@ -52,6 +52,7 @@ void Strips(const SmallProduct& p, int64_t& column) {
   for (; column + Width * Vectors <= p.columns; column += Width * Vectors) {
     int64_t row = 0;
     for (; row + Rows <= p.rows; row += Rows) Tile<Width, Vectors, Rows>(p, row, column);
+    for (; Rows > 4 && row + 4 <= p.rows; row += 4) Tile<Width, Vectors, 4>(p, row, column);
     for (; row + 2 <= p.rows; row += 2) Tile<Width, Vectors, 2>(p, row, column);
     if (row < p.rows) Tile<Width, Vectors, 1>(p, row, column);
   }
@@ -66,6 +67,7 @@ void NarrowStrips(const SmallProduct& p, int64_t& column) {
 #if defined(__x86_64__) && !defined(SHOAL_BASELINE_ISA)
 [[gnu::target("avx2,fma"), gnu::flatten]] void Avx2Strips(const SmallProduct p, int64_t column) {
   Strips<8, 2, 6>(p, column);
+  Strips<8, 1, 8>(p, column);
   NarrowStrips(p, column);
 }
 
