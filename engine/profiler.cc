@@ -9,7 +9,8 @@ namespace shoal {
 namespace {
 
 // Programs that make new names at every step would otherwise fill the memory.
-constexpr size_t kMostNamedLabels = 100'000;
+constexpr int64_t kEventsPerNamedLabel = 15;
+constexpr int64_t kLeastNamedLabels = 1000;
 constexpr size_t kMostNameBytes = 256;
 
 int NumberOfThread() {
@@ -49,7 +50,8 @@ void Profiler::Record(SpanKind kind, std::string_view type, std::string_view nam
   const double end_us = NowUs();
   const std::lock_guard lock(mutex_);
   if (!on_) return;
-  name = name.substr(0, profile_.labels.size() < kMostNamedLabels ? kMostNameBytes : 0);
+  const int64_t most_named = std::max(kLeastNamedLabels, most_events_ / kEventsPerNamedLabel);
+  name = name.substr(0, std::ssize(profile_.labels) < most_named ? kMostNameBytes : 0);
   key_.assign(1, static_cast<char>(kind)).append(type).append(1, '\0').append(name);
   const auto [found, is_new] = label_numbers_.try_emplace(key_, profile_.labels.size());
   if (is_new) profile_.labels.push_back({kind, std::string(type), std::string(name)});

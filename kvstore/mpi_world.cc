@@ -125,7 +125,11 @@ void MpiWorld::ShareVitals() {
   const char* action = "sending the status";
   constexpr int kBytes = sizeof(protocol::Vitals);
   protocol::VitalsBoard& board = protocol::VitalsBoard::OfProcess();
-  if (const Clock::time_point now = Clock::now(); now >= vitals_due_ && HasSentVitals()) {
+  const std::lock_guard lock(mpi_mutex);
+  const Clock::time_point now = Clock::now();
+  if (now < next_vitals_turn_ || vitals_ == MPI_COMM_NULL) return;
+  next_vitals_turn_ = now + protocol::kVitalsInterval / 50;
+  if (now >= vitals_due_ && HasSentVitals()) {
     vitals_due_ = now + protocol::kVitalsInterval;
     *sent_vitals_ = protocol::MeasureVitals(Role::kWorker, rank(), Ledger::OfProcess());
     if (rank() == 0) {
@@ -154,7 +158,6 @@ void MpiWorld::Run(const std::string& what, const std::shared_ptr<void>& memory,
   try {
     Await(what, [&] {
       const std::lock_guard lock(mpi_mutex);
-      ShareVitals();
       if (request == MPI_REQUEST_NULL) CheckMpi(start(&request), "starting a collective");
       int ended = 0;
       CheckMpi(MPI_Test(&request, &ended, MPI_STATUS_IGNORE), "running a collective");

@@ -39,9 +39,8 @@ class MpiWorld final : public Peers {
   void Run(const std::string& what, const std::shared_ptr<void>& memory, const Start& start);
   protocol::Call ShareCall(const std::string& what, int root, const protocol::Call& own);
   std::vector<int> CallRoll();
-  // These two need MPI's lock.
-  void ShareVitals();
-  bool HasSentVitals();
+  void ShareVitals() override;
+  bool HasSentVitals();  // Needs MPI's lock.
 
   // Apart, so that a worker that makes another call than the rest waits, and is not misread.
   MPI_Comm calls_ = MPI_COMM_NULL;
@@ -52,6 +51,7 @@ class MpiWorld final : public Peers {
   std::shared_ptr<protocol::Vitals> sent_vitals_ = std::make_shared<protocol::Vitals>();
   MPI_Request vitals_request_ = MPI_REQUEST_NULL;
   Clock::time_point vitals_due_;
+  Clock::time_point next_vitals_turn_;
   std::mutex failure_mutex_;
   std::string failure_;
 };

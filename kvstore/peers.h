@@ -35,7 +35,7 @@ class Peers {
   template <class Ended>
   void Await(const std::string& what, const Ended& ended) {
     const Clock::time_point start = Clock::now();
-    while (!ended()) Pause(what, start);
+    for (ShareVitals(); !ended(); ShareVitals()) Pause(what, start);
   }
 
  protected:
@@ -45,6 +45,8 @@ class Peers {
   void SetPlace(int rank, int count);
 
  private:
+  // For peers that have no thread of their own to do it.
+  virtual void ShareVitals() {}
   void Pause(const std::string& what, Clock::time_point start);
 
   JobConfig job_;

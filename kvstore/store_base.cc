@@ -180,6 +180,7 @@ void StoreBase::Watch(const WatchOptions& options) {
 }
 
 void StoreBase::CountPush(const std::string& key) {
+  if (!watch_) return;
   if (first_pushed_key_.empty()) first_pushed_key_ = key;
   if (key == first_pushed_key_) Ledger::OfProcess().CountRound();
 }

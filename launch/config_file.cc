@@ -5,9 +5,11 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <sstream>
 
+#include "data/text_encoding.h"
 #include "engine/text.h"
 #include "worker/usage_error.h"
 
@@ -27,7 +29,7 @@ std::string ReadText(const std::filesystem::path& path) {
                FormatBytes(kMostBytes));
   RequireUsage(text.find('\0') == std::string::npos, path,
                " is binary or UTF-16; save it as UTF-8");
-  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+  return std::string(WithoutByteOrderMark(text));
 }
 
 std::vector<CLI::ConfigItem> ParseItems(const std::string& text, char list_separator) {

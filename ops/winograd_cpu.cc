@@ -54,8 +54,8 @@ struct Turn {
 };
 
 // Forward goes from the data to the output, and backward the other way. Each team of threads takes
-// some of the samples, a lot of tiles at a time. Its members take the source to the points together,
-// and then each makes its own panels of the target.
+// some of the samples, a lot of tiles at a time. Its members take the source to the points
+// together, and then each makes its own panels of the target.
 struct Pass {
   Pass(const Images& from, const Images& to, int64_t batch, int64_t kernel_side)
       : source(from), target(to), samples(batch), taps(kernel_side * kernel_side) {
@@ -90,7 +90,10 @@ struct Pass {
     const Range own = PartOf(samples, thread / members, teams);
     const int64_t end = own.end * tiles_per_sample();
     const int64_t begin = std::min(end, own.begin * tiles_per_sample() + lot * lot_size);
-    return {thread / members, thread, thread % members, {begin, std::min(end, begin + lot_size)},
+    return {thread / members,
+            thread,
+            thread % members,
+            {begin, std::min(end, begin + lot_size)},
             lot == 0};
   }
 
@@ -263,7 +266,8 @@ class Convolution final : public Operator {
       const Matrices w = pass.filter_points.In(memory, turn.thread);  // And then its gradient.
       const Matrices dx = pass.target_points.In(memory, turn.thread);
       const Matrices x = data_points_.In(memory, turn.thread);
-      if (for_data) FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), outputs, columns, w);
+      if (for_data)
+        FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), outputs, columns, w);
       if (for_weight) ImagesToPoints<Spread>(data, turn.tiles, channels, x);
       for (int point = 0; point < kPoints; ++point) {
         if (for_data) MultiplyAt(point, dy, /*transposed=*/false, w, dx, tiles, columns, outputs);
@@ -283,31 +287,34 @@ class Convolution final : public Operator {
  private:
   const float* PackFilters(const Pass& pass, const float* weight, std::byte* memory) const {
     float* packed = WorkspacePart(memory, pass.filters_offset);
-    pass.ForFilters(&pass == &forward_, [=](int64_t from, int64_t stride, int64_t to, int64_t count) {
-      if (count < kPanel) std::fill_n(packed + to, kArea * kPanel, 0);
-      for (int64_t lane = 0; lane < count; ++lane) {
-        for (int64_t tap = 0; tap < kArea; ++tap) {
-          packed[to + tap * kPanel + lane] = weight[from + lane * stride + tap];
-        }
-      }
-    });
+    pass.ForFilters(&pass == &forward_,
+                    [=](int64_t from, int64_t stride, int64_t to, int64_t count) {
+                      if (count < kPanel) std::fill_n(packed + to, kArea * kPanel, 0);
+                      for (int64_t lane = 0; lane < count; ++lane) {
+                        for (int64_t tap = 0; tap < kArea; ++tap) {
+                          packed[to + tap * kPanel + lane] = weight[from + lane * stride + tap];
+                        }
+                      }
+                    });
     return packed;
   }
 
   // Adds up the teams' sums, in order.
   void UnpackSums(float* sums, float* gradient) const {
     const int64_t team_stride = backward_.panels() * backward_.panel_floats();
-    backward_.ForFilters(/*forward=*/false, [&](int64_t to, int64_t stride, int64_t from, int64_t count) {
-      float* total = sums + from;
-      for (int64_t team = 1; team < backward_.teams; ++team) {
-        for (int64_t i = 0; i < kArea * kPanel; ++i) total[i] += total[team * team_stride + i];
-      }
-      for (int64_t lane = 0; lane < count; ++lane) {
-        for (int64_t tap = 0; tap < kArea; ++tap) {
-          gradient[to + lane * stride + tap] = total[tap * kPanel + lane];
-        }
-      }
-    });
+    backward_.ForFilters(/*forward=*/false,
+                         [&](int64_t to, int64_t stride, int64_t from, int64_t count) {
+                           float* total = sums + from;
+                           for (int64_t team = 1; team < backward_.teams; ++team) {
+                             for (int64_t i = 0; i < kArea * kPanel; ++i)
+                               total[i] += total[team * team_stride + i];
+                           }
+                           for (int64_t lane = 0; lane < count; ++lane) {
+                             for (int64_t tap = 0; tap < kArea; ++tap) {
+                               gradient[to + lane * stride + tap] = total[tap * kPanel + lane];
+                             }
+                           }
+                         });
   }
 
   bool has_bias_;

@@ -60,7 +60,8 @@ struct Images {
   int64_t tile_step = 0;
 
   float* FirstPixel(int64_t sample, int64_t channel) const {
-    return data + (sample * channels + channel - channel % block) * height * width + channel % block;
+    return data + (sample * channels + channel - channel % block) * height * width +
+           channel % block;
   }
   Range Panel(int64_t panel) const {
     return {panel * kPanel, std::min(channels, (panel + 1) * kPanel)};

@@ -42,13 +42,13 @@ void SchedulerCore::OnHeartbeat(Time now, Member& member, const Heartbeat& beat)
   member.pulse.Record(now, beat);
   ShareTermination(beat.termination);
   if (beat.vitals.empty() || !roster_.complete()) return;
-  Vitals& vitals = vitals_.emplace_back(beat.vitals.front());
+  Vitals& vitals = vitals_[{member.role, *member.rank}] = beat.vitals.front();
   vitals.role = member.role;
   vitals.rank = *member.rank;
 }
 
 std::vector<Vitals> SchedulerCore::ShareVitals(const Vitals& own) {
-  if (roster_.complete()) vitals_.push_back(own);
+  if (roster_.complete()) vitals_[{own.role, own.rank}] = own;
   return {};
 }
 
@@ -65,7 +65,10 @@ void SchedulerCore::OnTimer(Time now) {
       return MarkGone(member);
     }
     Heartbeat beat{progress_, termination_};
-    if (&member == roster_.workers().front()) beat.vitals.swap(vitals_);
+    if (&member == roster_.workers().front()) {
+      for (const auto& [process, vitals] : std::exchange(vitals_, {}))
+        beat.vitals.push_back(vitals);
+    }
     Send(member.peer, std::move(beat));
   }
   CheckStart(now);

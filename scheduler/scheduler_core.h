@@ -73,7 +73,8 @@ class SchedulerCore final : public Core {
   std::vector<Peer> gatherers_;  // The servers, and the workers that have neighbours.
   int64_t progress_ = 1;
   Termination termination_ = Termination::kImmediate;
-  std::vector<Vitals> vitals_;  // For worker 0's next heartbeat.
+  // The latest of each role and rank, for worker 0's next heartbeat.
+  std::map<std::pair<Role, int>, Vitals> vitals_;
   int64_t calls_done_ = 0;
   std::optional<Gathering> gathering_;
   std::optional<Time> first_join_;

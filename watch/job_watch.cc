@@ -31,7 +31,12 @@ bool IsCutShort(const Profile& profile) {
 
 void Present(const std::string& path, const protocol::JobProfile& job) {
   for (const std::string& line : TabulateCostliestOperators(job)) LOG(INFO) << line;
-  WriteTrace(path, job);
+  try {
+    WriteTrace(path, job);
+  } catch (const Error& error) {  // That is no reason to lose the run's other results.
+    LOG(WARNING) << "the trace is lost: " << error.what();
+    return;
+  }
   for (const auto& [process, profile] : job) {
     if (!IsCutShort(profile)) continue;
     LOG(WARNING) << "the trace is full, and has only the first " << profile.events.size()
@@ -63,14 +68,18 @@ JobWatch::~JobWatch() {
   status_.reset();
   metrics_.reset();
   Profiler::OfProcess().Stop();
-  protocol::VitalsBoard::OfProcess().Clear();
   is_watching = false;
 }
 
 void JobWatch::Serve() {
   if (!options_.profile.empty()) RequireWritable(options_.profile);
+  protocol::VitalsBoard::OfProcess().Clear();  // Of an earlier job in this process.
   const JobStatus job = JobStatus::Start();
-  status_ = std::make_unique<StatusServer>(job, worker_.count == 1);
+  try {
+    status_ = std::make_unique<StatusServer>(job, worker_.count == 1);
+  } catch (const std::exception& error) {
+    LOG(WARNING) << error.what() << "; the job goes on without it";
+  }
   if (!options_.metrics_port) return;
   const std::string host = options_.metrics_host.empty() ? "127.0.0.1" : options_.metrics_host;
   metrics_ = std::make_unique<MetricsServer>(job, host, *options_.metrics_port);

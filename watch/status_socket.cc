@@ -1,5 +1,6 @@
 #include "watch/status_socket.h"
 
+#include <glog/logging.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -56,7 +57,13 @@ StatusServer::StatusServer(JobStatus job, bool alone) : listener_(OpenSocket()) 
   Checked(CallWithName(bind, listener_, name), "name the socket for 'shoal status'");
   Checked(listen(listener_.get(), SOMAXCONN), "listen for 'shoal status'");
   listener_.StopBlocking();
-  thread_ = std::thread([this, job = std::move(job), alone] { Serve(job, alone); });
+  thread_ = std::thread([this, job = std::move(job), alone] {
+    try {
+      Serve(job, alone);
+    } catch (const std::exception& error) {
+      LOG(WARNING) << "'shoal status' gets no more answers: " << error.what();
+    }
+  });
 }
 
 StatusServer::~StatusServer() {
@@ -73,6 +80,10 @@ void StatusServer::Serve(const JobStatus& job, bool alone) const {
           protocol::MeasureVitals(Role::kWorker, 0, Ledger::OfProcess()));
     }
     const Fd asker(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    // Without a free descriptor the asker stays queued, and poll would not wait.
+    if (!asker.is_open() && errno != EAGAIN && errno != EINVAL) {
+      std::this_thread::sleep_for(protocol::kVitalsInterval);
+    }
     if (!asker.is_open() || !MayAsk(UserOfPeer(asker), geteuid())) continue;
     SetDeadlines(asker);
     const std::string answer = job.Now().ToJson() + "\n";
@@ -114,6 +125,7 @@ std::optional<std::string> AskForStatus(const StatusAddress& address) {
   std::array<char, 1 << 16> buffer{};
   while (!answer.ends_with('\n') && answer.size() < kMostAnswerBytes) {
     const ssize_t count = recv(fd.get(), buffer.data(), buffer.size(), 0);
+    if (count < 0 && errno == EINTR) continue;
     if (count < 0) require_in_time();
     if (count <= 0) return std::nullopt;
     answer.append(buffer.data(), count);

@@ -38,7 +38,7 @@ void SaveCheckpoint(const TrainOptions& options, int64_t epoch, const Problem& p
   const auto fetch = [&replica](const std::string& name) { return replica.FetchWeight(name); };
   SaveWeights(problem.model, path, FormatOf(options), fetch, problem.vocabulary);
   Symbol symbol = problem.model.saved_symbol();
-  if (TrainsOnImages(options)) {
+  if (DataKindOf(options) == DataKind::kImages) {
     symbol = WithImageShape(symbol, problem.model.data_name(), problem.data.train->sample_shape());
   }
   WriteTextFile(SymbolPath(options.model_prefix), symbol.ToJson());

@@ -50,7 +50,7 @@ EventFile::EventFile(const std::filesystem::path& folder)
   tensorboard::Event first = EventAt(0);
   first.set_file_version("brain.Event:2");
   stream_.open(path_, std::ios::binary);
-  if (stream_) Append(first.SerializeAsString());
+  if (stream_) Write(first.SerializeAsString());
   Require(stream_.good(), "cannot write in the log folder ", folder, ": ", std::strerror(errno));
 }
 
@@ -61,7 +61,6 @@ void EventFile::StartAt(int64_t step) {
 }
 
 void EventFile::Add(int64_t step, const Scalars& scalars) {
-  if (!stream_) return;
   tensorboard::Event event = EventAt(step);
   for (const auto& [tag, number] : scalars) {
     tensorboard::Summary::Value& value = *event.mutable_summary()->add_value();
@@ -69,11 +68,16 @@ void EventFile::Add(int64_t step, const Scalars& scalars) {
     value.set_simple_value(static_cast<float>(number));
   }
   Append(event.SerializeAsString());
+}
+
+void EventFile::Append(const std::string& record) {
+  if (!stream_) return;
+  Write(record);
   LOG_IF(WARNING, !stream_) << "cannot write " << path_ << ": " << std::strerror(errno)
                             << "; training goes on without it";
 }
 
-void EventFile::Append(const std::string& record) {
+void EventFile::Write(const std::string& record) {
   stream_ << WithChecksum(BytesOf(uint64_t{record.size()})) << WithChecksum(record) << std::flush;
 }
 

@@ -24,6 +24,7 @@ class EventFile {
 
  private:
   void Append(const std::string& record);
+  void Write(const std::string& record);
 
   std::filesystem::path path_;
   std::ofstream stream_;

@@ -39,14 +39,14 @@ std::string Blame(const Diagnosis& found) {
 }
 
 std::string AdviseOnInput(const TrainOptions& options) {
-  if (TrainsOnImages(options))
+  if (DataKindOf(options) == DataKind::kImages)
     return "more --data-nthreads, or smaller images from 'shoal pack --resize'";
   return "a --data-train on a faster disk, or more workers, which each read a share";
 }
 
 std::string AdviseOnNetwork(const TrainOptions& options, const std::string& store) {
   if (options.split.given()) return "more --micro-batches, which keep all stages busy";
-  if (IsOnOneHost() || !UsesServers(store) || TrainsOnClicks(options)) {
+  if (IsOnOneHost() || !UsesServers(store) || DataKindOf(options) == DataKind::kClicks) {
     return "a larger --batch-size, so that gradients are exchanged less often";
   }
   if (options.compression.empty()) return "--compression bf16, which halves the pushes";
@@ -64,7 +64,7 @@ std::string AdviseOnCompute(const Diagnosis& found, const TrainOptions& options)
     return "a larger --batch-size, since steps are too short to keep a device busy";
   if (options.recompute) return "leaving out --recompute, if memory allows";
   if (options.devices.gpus.empty()) return "--gpus, or workers on more hosts (shoal launch -H)";
-  return options.devices.dtype == "fp32"
+  return BindOptionsOf(options.devices).compute_type == DType::kFloat32
              ? "--dtype bf16"
              : "more --gpus, or workers on more hosts (shoal launch -H)";
 }
