@@ -25,7 +25,7 @@ NDArray Allocate(const Shape& shape, const std::string& ctx, const std::string& 
 }
 
 void Copy(const NDArray& source, const NDArray& target) {
-  source.CopyTo(target);
+  ApartFrom({target}, source).CopyTo(target);
   WaitIfShared({source, target});
 }
 
@@ -34,8 +34,10 @@ std::vector<NDArray> Call(const std::string& op, const std::vector<NDArray>& inp
                           const std::optional<std::string>& ctx) {
   CallOptions options{.outputs = outputs};
   if (ctx) options.ctx = ParseContext(*ctx);
-  std::vector<NDArray> results = InvokeAll(op, inputs, settings, options);
-  if (deferred::IsDeferring()) return results;
+  if (deferred::IsDeferring()) return InvokeAll(op, inputs, settings, options);
+  std::vector<NDArray> operands = inputs;
+  for (NDArray& operand : operands) operand = ApartFrom(outputs, operand);
+  std::vector<NDArray> results = InvokeAll(op, operands, settings, options);
   WaitIfShared(inputs);
   WaitIfShared(outputs);
   return results;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <mutex>
 #include <unordered_set>
 
@@ -119,6 +120,7 @@ NDArray Borrow(nb::handle capsule) {
   }
   const DType dtype = TypeOf(foreign);
   auto* data = static_cast<std::byte*>(foreign.data());
+  RequireShareable(data != nullptr || foreign.size() == 0, "without memory");
   RequireShareable(IsContiguous(foreign), "not C-contiguous");
   RequireShareable(reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0, "not aligned");
   const Shape shape =
@@ -157,6 +159,18 @@ void WaitIfShared(const std::vector<NDArray>& arrays) {
   for (const NDArray& array : arrays) {
     if (IsShared(array)) WaitUntilIdle(array);
   }
+}
+
+NDArray ApartFrom(const std::vector<NDArray>& outputs, const NDArray& input) {
+  const auto overlaps = [&input](const NDArray& output) {
+    return IsShared(output) && IsShared(input) && output.var() != input.var() &&
+           std::less()(output.bytes(), input.bytes() + input.size_bytes()) &&
+           std::less()(input.bytes(), output.bytes() + output.size_bytes());
+  };
+  if (std::ranges::none_of(outputs, overlaps)) return input;
+  NDArray copy(input.shape(), input.ctx(), input.dtype());
+  input.CopyTo(copy);
+  return copy;
 }
 
 void ReturnLoans() {

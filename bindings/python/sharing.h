@@ -17,6 +17,10 @@ void WaitUntilIdle(const NDArray& array);
 // Other libraries know nothing of the engine, so a call on shared memory ends before it returns.
 void WaitIfShared(const std::vector<NDArray>& arrays);
 
+// The engine sees that two arrays overlap only if they have one variable, and each loan has its
+// own. This gives a copy of an input that overlaps an output unseen, and otherwise the input.
+NDArray ApartFrom(const std::vector<NDArray>& outputs, const NDArray& input);
+
 // Lets go of the borrowed memory that threads without the GIL have finished with.
 void ReturnLoans();
 

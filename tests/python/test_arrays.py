@@ -83,11 +83,26 @@ def test_other_things_than_real_numbers_are_refused(values):
         ([-1], "uint64"),
         ([np.nan], "int64"),
         ([2**24 + 1], None),
+        ([2**60 + 1], None),
     ],
 )
 def test_integers_are_never_changed_or_rounded_to(values, dtype):
     with pytest.raises(ValueError, match="exactly"):
         shoal.array(values, dtype)
+
+
+def test_only_a_dtype_that_is_asked_for_rounds_integers():
+    ids = np.array([2**24 + 1])
+    assert shoal.array(ids, "float32").item() == 2**24
+    with pytest.raises(ValueError, match="exactly"):
+        shoal.Executor(shoal.sym.Variable("ids") + 0, {"ids": (1,)}).forward(ids=ids)
+    with pytest.raises(ValueError, match="exactly"):
+        shoal.zeros(1, "float64")[:] = 2**53 + 1
+
+
+def test_a_mask_is_not_dropped_by_sharing():
+    with pytest.raises(TypeError, match="mask"):
+        shoal.from_dlpack(np.ma.masked_less(GRID, 3))
 
 
 def test_an_operator_refuses_another_type():
@@ -134,6 +149,17 @@ def test_a_call_on_shared_memory_has_ended_when_it_returns():
     assert_allclose(view, 3, rtol=1e-4)
 
 
+def test_two_loans_of_one_memory_may_be_a_calls_input_and_output():
+    values, expected = np.arange(64, dtype="f4"), np.arange(64, dtype="f4")
+    tail = shoal.from_dlpack(values[1:])
+    tail += shoal.from_dlpack(values[:-1])
+    expected[1:] += expected[:-1]
+    assert_array_equal(values, expected)
+    square = shoal.array(expected.reshape(8, 8))
+    shoal.nd.transpose(square, out=shoal.from_dlpack(np.asarray(square)))
+    assert_array_equal(square, expected.reshape(8, 8).T)
+
+
 def test_shared_memory_lives_as_long_as_either_side():
     view = np.asarray(shoal.array(GRID))
     others = [shoal.zeros(GRID.shape) for _ in range(8)]
@@ -168,6 +194,7 @@ def test_arithmetic_is_numpys():
         yield from (a + b, a - b, a * b, a / b, a ** (b / 8), -a, a - a * a, a[0] @ b.reshape(4, 3))
         yield from (a + 2, 2 - a, np.float32(2) * a, 2 / a, a**2, 1.1**a, right - a, a / right)
         yield from (a == b, a != 3, a < b, a <= 3, 3 < a, a >= a)  # noqa: SIM300
+        yield from (a == [1, 2, 3, 4], a * (1, 2, 3, 4), a * np.True_)
 
     ours = formulas(shoal.array(left), shoal.array(right))
     for result, expected in zip(ours, formulas(left, right), strict=True):

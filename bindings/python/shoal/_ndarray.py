@@ -128,7 +128,7 @@ class NDArray(Arithmetic):
         """Copies an NDArray of the same shape, or anything else that NumPy can broadcast."""
         target = self[rows]
         if not isinstance(value, NDArray):
-            value = np.broadcast_to(_on_host(value), target.shape)
+            value = np.broadcast_to(on_host(value), target.shape)
         conform("the value", value, target)._handle.copy_to(target._handle)
 
     def __len__(self) -> int:
@@ -171,7 +171,7 @@ class NDArray(Arithmetic):
         if isinstance(other, numbers.Real):
             name = operation.number_first if reflected else operation.number_second
             return _invoke(name, [self], {"scalar": as_text("the number", float(other))}, out)
-        if isinstance(other, np.ndarray):
+        if isinstance(other, np.ndarray | np.generic | list | tuple):
             other = array(other, self.dtype, self.ctx)
         if not isinstance(other, NDArray):
             return NotImplemented  # type: ignore[no-any-return]
@@ -219,14 +219,20 @@ def array(values: NDArray | ArrayLike, dtype: DTypeLike | None = None, ctx: str 
     """A copy of an array in any layout, or of nested lists of numbers.
 
     Operators compute in float32, so without a `dtype` that is what float64 and Python's numbers
-    become. It raises rather than change an integer, or round a number to make one.
+    become. It raises rather than round a number to an integer, and rather than change an integer
+    unless `dtype` is a floating-point type.
     """
-    wanted = None if dtype is None else type_name(dtype)
+    return _convert(values, None if dtype is None else type_name(dtype), ctx, dtype is not None)
+
+
+def _convert(
+    values: NDArray | ArrayLike, wanted: str | None, ctx: str, may_round_integers: bool
+) -> NDArray:
     if isinstance(values, NDArray) and wanted in (None, values._handle.dtype):
         return values.copy(ctx)
     if wanted == "bfloat16":
-        return array(values, "float32", ctx).astype(wanted)
-    source = _on_host(values)
+        return _convert(values, "float32", ctx, may_round_integers).astype(wanted)
+    source = on_host(values)
     if wanted is None:
         keeps_type = hasattr(values, "dtype") and source.dtype.name != "float64"
         wanted = source.dtype.name if keeps_type else "float32"
@@ -234,10 +240,18 @@ def array(values: NDArray | ArrayLike, dtype: DTypeLike | None = None, ctx: str 
     target = np.asarray(result)
     with np.errstate(invalid="ignore"):
         np.copyto(target, source, casting="unsafe")
-    exact = target.dtype.kind != "f" or (dtype is None and source.dtype.kind != "f")
-    if exact and not np.can_cast(source.dtype, wanted) and not (target == source).all():
+    may_round = target.dtype.kind == "f" and (may_round_integers or source.dtype.kind == "f")
+    if not may_round and not _is_exact(source, target):
         raise ValueError(f"{wanted} cannot hold these {source.dtype} values exactly")
     return result if ctx == "cpu" else result.copy(ctx)
+
+
+def _is_exact(source: np.ndarray[Any, Any], cast: np.ndarray[Any, Any]) -> bool:
+    # NumPy takes float64 to hold any 64-bit integer, both in can_cast and when it compares.
+    if np.can_cast(source.dtype, cast.dtype) and (cast.dtype.kind != "f" or source.itemsize < 8):
+        return True
+    with np.errstate(invalid="ignore"):
+        return bool((cast == source).all() and (cast.astype(source.dtype) == source).all())
 
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike = "float32", ctx: str = "cpu") -> NDArray:
@@ -254,8 +268,11 @@ def from_dlpack(source: Any) -> NDArray:
     """
     if isinstance(source, NDArray):
         return source.detach()
+    _refuse_mask(source)
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"a {type(source).__name__} has no __dlpack__; shoal.array makes a copy")
+    if hasattr(source, "is_neg") and source.is_neg():  # PyTorch would lend it without the sign.
+        raise BufferError("from_dlpack: the tensor's negation is pending; give its resolve_neg()")
     try:
         capsule = source.__dlpack__(max_version=(1, 0))
     except TypeError:  # As the standard has it, for a library from before versions.
@@ -282,9 +299,14 @@ def _restore(values: np.ndarray[Any, Any], ctx: str) -> NDArray:
     return array(values, values.dtype, ctx)
 
 
-def _on_host(values: NDArray | ArrayLike) -> np.ndarray[Any, Any]:
+def _refuse_mask(values: object) -> None:
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError("an array has no mask; give the masked array's filled()")
+
+
+def on_host(values: NDArray | ArrayLike) -> np.ndarray[Any, Any]:
+    """The values as real numbers in NumPy, in whatever type and layout they have."""
+    _refuse_mask(values)
     source = values.asnumpy() if isinstance(values, NDArray) else np.asarray(values)
     if source.dtype.kind not in "biuf":
         raise TypeError(f"the values are of type {source.dtype}; expected real numbers")
@@ -294,7 +316,7 @@ def _on_host(values: NDArray | ArrayLike) -> np.ndarray[Any, Any]:
 def conform(subject: str, value: NDArray | ArrayLike, like: NDArray) -> NDArray:
     """The value with the type of `like`, whose shape it must have."""
     if not isinstance(value, NDArray) or value._handle.dtype != like._handle.dtype:
-        value = array(value, like.dtype)
+        value = _convert(value, like._handle.dtype, "cpu", may_round_integers=False)
     if value.shape != like.shape:
         raise ValueError(f"{subject} has shape {value.shape}; expected {like.shape}")
     return value
