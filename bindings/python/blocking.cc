@@ -4,21 +4,35 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 
 #include <shoal/engine/error.h>
 
+#include "net/termination.h"
 #include "sharing.h"
 
 namespace shoal::python {
 namespace {
 
-std::atomic<int> blocked_calls = 0;
-std::atomic<bool> exiting = false;
+using Clock = std::chrono::steady_clock;
+
+// A callback may wait for ever for a thread that has ended, as by putting into a full queue.
+constexpr std::chrono::seconds kPatienceWithCallbacks{1};
+
+// The GIL guards these four.
+int blocked_calls = 0;
+int callbacks = 0;  // Each is within one of the blocked calls.
+bool exiting = false;
+bool callbacks_are_abandoned = false;
+
 std::atomic<bool> started = false;  // Whether there may be threads, which a fork does not copy.
 bool forked = false;
 thread_local bool runs_exit = false;
+thread_local sigset_t mask_before_fork;
 
 void RaiseIfExiting() {
   if (!exiting || runs_exit) return;
@@ -34,8 +48,33 @@ void CheckSignals() {
 void StopOtherThreads() {
   runs_exit = true;
   exiting = true;
-  const nb::gil_scoped_release release;
-  while (const int calls = blocked_calls) blocked_calls.wait(calls);
+  const Clock::time_point deadline = Clock::now() + kPatienceWithCallbacks;
+  while (blocked_calls > (Clock::now() < deadline ? 0 : callbacks)) {
+    const nb::gil_scoped_release release;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  callbacks_are_abandoned = true;
+}
+
+[[noreturn]] void SleepUntilProcessEnds() {
+  while (true) pause();
+}
+
+// A SIGTERM for the child then waits until it has its own handler.
+void BeginFork() {
+  sigset_t termination;
+  sigemptyset(&termination);
+  sigaddset(&termination, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &termination, &mask_before_fork);
+}
+
+void EndFork() { pthread_sigmask(SIG_SETMASK, &mask_before_fork, nullptr); }
+
+// The child takes no snapshots, and multiprocessing waits for ever for one that outlives SIGTERM.
+void EndForkInChild() {
+  forked = started;
+  if (TerminationIsWatched()) std::signal(SIGTERM, SIG_DFL);
+  EndFork();
 }
 
 // The exit would wait for the engine's tasks and threads, which only the parent has.
@@ -76,7 +115,7 @@ Blocking::Blocking() : scope_(CheckSignals), thread_(Enter()) {}
 
 Blocking::~Blocking() {
   PyEval_RestoreThread(thread_);
-  if (--blocked_calls == 0 && exiting) blocked_calls.notify_all();
+  --blocked_calls;
   ReturnLoans();
 }
 
@@ -93,8 +132,26 @@ void CallPython(const std::function<void()>& work) {
   }
 }
 
+nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
+  ++callbacks;
+  PyObject* result = nullptr;
+  try {
+    result = PyObject_CallObject(function.ptr(), arguments.ptr());
+  } catch (...) {
+    // That is pthread_exit, by which Python ends a daemon thread. Our destructors need the GIL.
+    SleepUntilProcessEnds();
+  }
+  if (callbacks_are_abandoned && !runs_exit) {
+    PyEval_SaveThread();
+    SleepUntilProcessEnds();
+  }
+  --callbacks;
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 void BindLifetime(nb::module_& module) {
-  pthread_atfork(nullptr, nullptr, [] { forked = started; });
+  pthread_atfork(BeginFork, EndFork, EndForkInChild);
   Py_AtExit(CancelPendingWork);
   module.def("stop_other_threads", StopOtherThreads).def("keep_for_ever", [](nb::handle object) {
     object.inc_ref();

@@ -27,6 +27,10 @@ using Blocks = nb::call_guard<Blocking>;
 // for the job's sake, and the call into the extension raises the original.
 void CallPython(const std::function<void()>& work);
 
+// Within CallPython, calls a user's function. If the interpreter exits meanwhile and the function
+// is slow to end, this never returns.
+nb::object CallBack(nb::handle function, const nb::tuple& arguments);
+
 // What the interpreter's exit and a fork need.
 void BindLifetime(nb::module_& module);
 

@@ -1,7 +1,10 @@
 // The trainer and its readers, which take the flags of `shoal train`.
+#include <array>
+
 #include "blocking.h"
 #include "data/batch_loader.h"
 #include "launch/command_line.h"
+#include "net/job.h"
 #include "net/log.h"
 #include "worker/problem.h"
 #include "worker/usage_error.h"
@@ -19,6 +22,20 @@ TrainOptions ParseFlags(Words flags) {
   return std::get<TrainOptions>(command);
 }
 
+// The keys are the fields of shoal.TimeShares.
+nb::dict FieldsOf(const Diagnosis& time) {
+  constexpr std::array kCauses = {"compute", "input", "network", "worker"};
+  nb::dict fields;
+  fields["input"] = time.input;
+  fields["compute"] = time.compute;
+  fields["network"] = time.network;
+  fields["waiting"] = time.waiting;
+  fields["other"] = time.other;
+  fields["limited_by"] = kCauses.at(static_cast<size_t>(time.cause));
+  fields["slow_worker"] = time.holds_up_others ? std::optional(time.slowest) : std::nullopt;
+  return fields;
+}
+
 // The keys are the fields of shoal.Report.
 nb::dict FieldsOf(const Report& report) {
   const auto validation = [&report](double (Score::*measure)() const) {
@@ -34,8 +51,11 @@ nb::dict FieldsOf(const Report& report) {
   fields["train_accuracy"] = report.train.accuracy();
   fields["val_loss"] = validation(&Score::loss);
   fields["val_accuracy"] = validation(&Score::accuracy);
+  fields["val_top_k_accuracy"] =
+      report.top_k > 0 ? validation(&Score::top_k_accuracy) : std::nullopt;
   fields["val_auc"] = report.validation_auc;
-  fields["restarts"] = report.restarts;
+  fields["restarts"] = JobConfig::GenerationFromEnvironment();  // Only the last report has it.
+  fields["time"] = report.time ? nb::object(FieldsOf(*report.time)) : nb::none();
   return fields;
 }
 
@@ -46,14 +66,16 @@ class Callbacks final : public TrainObserver {
   void OnStep(const StepResult& result) override {
     CallPython([&] {
       if (on_step_.is_none()) return;
-      on_step_(result.epoch, result.step, result.num_steps, result.score.loss(),
-               result.score.accuracy(), result.learning_rate);
+      CallBack(on_step_,
+               nb::make_tuple(result.epoch, result.step, result.num_steps, result.score.loss(),
+                              result.score.accuracy(), result.learning_rate));
     });
   }
 
   bool OnEpoch(const Report& so_far) override {
     bool goes_on = true;
-    CallPython([&] { goes_on = nb::cast<bool>(on_epoch_(FieldsOf(so_far))); });
+    CallPython(
+        [&] { goes_on = nb::cast<bool>(CallBack(on_epoch_, nb::make_tuple(FieldsOf(so_far)))); });
     return goes_on;
   }
 

@@ -1,5 +1,6 @@
 """Ctrl-C, threads, forks and the interpreter's exit."""
 
+import multiprocessing
 import os
 import signal
 import socket
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jobs import calling, ctrl_c_soon, last_line, launching, run
+from jobs import DEADLINE_SECONDS, calling, ctrl_c_soon, last_line, launching, run
 from numpy.testing import assert_array_equal
 
 import shoal
@@ -48,7 +49,11 @@ def interrupt_waits(fifo):
 def wait_beside_a_thread(fifo):
     store, value = hold_back_a_sum(fifo)
     if store.rank == 0:
-        threading.Timer(0.1, Path(fifo).write_text, [""]).start()
+        waiting = threading.Event()
+        threading.Thread(target=lambda: waiting.wait() and Path(fifo).write_text("")).start()
+        sys.setswitchinterval(DEADLINE_SECONDS)  # That thread now runs only if this one lets it.
+        waiting.set()
+        value.wait()
     assert_array_equal(value.asnumpy(), [2, 4])
 
 
@@ -117,6 +122,24 @@ def test_exit_neither_hangs_nor_crashes(program):
     assert "Traceback" not in run(calling(program)).stderr
 
 
+def exit_beside_a_callback(kv_store, stall):
+    called = threading.Event()
+
+    def on_step(step):
+        called.set()
+        while True:
+            threading.Event().wait(None if stall == "blocks" else 0.001)
+
+    options = {**ENDLESS, "kv_store": kv_store, "on_step": on_step}
+    threading.Thread(target=shoal.train, kwargs=options, daemon=True).start()
+    called.wait()
+
+
+@pytest.mark.parametrize(("kv_store", "stall"), [("dist_sync", "blocks"), ("local", "polls")])
+def test_a_daemons_callback_does_not_hold_up_the_exit(kv_store, stall):
+    assert "Traceback" not in run(calling(exit_beside_a_callback, kv_store, stall)).stderr
+
+
 def fork_after_use():
     store = shoal.KVStore("dist_sync")
     value = shoal.array([1]) + 1
@@ -131,6 +154,24 @@ def fork_after_use():
 
 def test_a_forked_child_is_refused_and_leaves_its_parent_alone():
     run(calling(fork_after_use))
+
+
+def terminate_a_child(folder):
+    with shoal.KVStore("local") as store:
+        store.init({"w": shoal.zeros(1)})
+        snapshots = shoal.Snapshots(store, folder)
+        child = multiprocessing.get_context("fork").Process(target=signal.pause)
+        child.start()
+        child.terminate()
+        child.join()
+        assert child.exitcode == -signal.SIGTERM
+        signal.raise_signal(signal.SIGTERM)
+        with pytest.raises(shoal.Error, match="SIGTERM stopped training after step 1"):
+            snapshots.finish_step()
+
+
+def test_sigterm_ends_a_forked_child_and_gives_its_parent_a_snapshot(tmp_path):
+    run(calling(terminate_a_child, tmp_path))
 
 
 @pytest.mark.parametrize(("given", "expected"), [({}, "3000"), ({"GOMP_SPINCOUNT": "7"}, "7")])

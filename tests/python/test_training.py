@@ -1,3 +1,5 @@
+import ctypes
+import dataclasses
 import json
 import os
 import signal
@@ -30,7 +32,56 @@ def test_the_trainer_gives_the_commands_weights(tmp_path):
     assert ours.read_bytes() == theirs.read_bytes()
     written = json.loads((tmp_path / "report.json").read_text())
     for field, value in vars(report).items():
-        assert value == written[field] or field == "samples_per_second"
+        assert value == written[field] or field in ("samples_per_second", "time")
+
+
+def test_the_report_is_the_files(tmp_path):
+    path = tmp_path / "report.json"
+    epochs = []
+    report = shoal.train(**SMALL, num_epochs=2, top_k=3, report=path, on_epoch=epochs.append)
+    assert dataclasses.asdict(report).items() <= json.loads(path.read_text()).items()
+    assert report.time.compute > 0 and report.val_top_k_accuracy > 0
+    assert [epoch.time for epoch in epochs] == [None, None]
+
+
+def test_each_run_of_a_process_can_be_watched(tmp_path):
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        trace = folder.with_suffix(".json")
+        shoal.train(**SMALL, max_steps=8, logdir=folder, profile=trace, metrics_port=0)
+        assert len(list(folder.glob("*tfevents*"))) == 1
+        assert "FullyConnected" in str(json.loads(trace.read_text()))
+
+
+def test_a_log_folder_that_cannot_be_written_is_reported_before_a_step(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(shoal.Error, match="file/logs"):
+        shoal.train(**SMALL, logdir=tmp_path / "file/logs", on_step=lambda step: pytest.fail())
+
+
+@pytest.mark.parametrize("name", ["profile", "logdir", "metrics_port"])
+def test_a_switch_is_not_taken_for_a_path_or_a_port(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypeError, match=f"{name} is True; expected a"):
+        shoal.train(**SMALL, max_steps=1, **{name: True})
+
+
+def test_keywords_override_a_config_file(tmp_path):
+    (tmp_path / "job.toml").write_text("max-steps = 3\nbatch-size = 99\n")
+    report = shoal.train(config=tmp_path / "job.toml", **SMALL)
+    assert (report.steps, report.global_batch_size) == (3, 16)
+
+
+def test_trust_in_the_network_ends_with_its_run():
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    seen = []
+
+    def look(step=None):
+        seen.append(getenv(b"SHOAL_TRUSTED_NETWORK"))
+
+    shoal.train(**SMALL, max_steps=1, trusted_network=True, on_step=look)
+    look()
+    assert seen == [b"1", None]
 
 
 def test_callbacks_follow_and_stop_a_run():
@@ -54,6 +105,32 @@ def test_a_symbol_trains_on_arrays():
     net = sym.SoftmaxOutput(sym.FullyConnected(sym.Variable("data"), num_hidden=2), name="softmax")
     data = {"data_train": POINTS, "label_train": SIDES, "data_val": POINTS, "label_val": SIDES}
     assert shoal.train(symbol=net, **data, lr=0.5, num_epochs=30).val_accuracy > 0.9
+
+
+@pytest.mark.parametrize(
+    "samples", [np.asfortranarray(POINTS), POINTS.astype(">f8"), POINTS.tolist()]
+)
+def test_samples_in_any_layout_are_converted(samples):
+    batch = next(shoal.open_data(data_train=samples, label_train=SIDES.tolist())[0].batches(50))
+    assert_array_equal(batch.data, POINTS.astype("f4"))
+    assert_array_equal(batch.label, SIDES)
+
+
+def test_masked_samples_are_refused():
+    with pytest.raises(TypeError, match="mask"):
+        shoal.open_data(data_train=np.ma.masked_less(POINTS, 0), label_train=SIDES)
+
+
+def die_with_arrays():
+    def die(step):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    shoal.train(network="mlp", data_train=POINTS, label_train=SIDES, on_step=die)
+
+
+def test_a_killed_worker_leaves_no_copy_of_its_samples(tmp_path):
+    run(calling(die_with_arrays), -signal.SIGKILL, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert not [path for path in tmp_path.rglob("*") if not path.is_symlink() and path.is_file()]
 
 
 @pytest.mark.parametrize(
@@ -103,14 +180,17 @@ def dies_now(step, fatal_step):
 
 
 def train_with_the_trainer(folder, fatal_step):
-    shoal.train(
+    reports = []
+    last = shoal.train(
         **SMALL,
         max_steps=40,
         snapshot_dir=folder,
         snapshot_steps=8,
         model_prefix=f"{folder}/last",
         on_step=lambda step: dies_now(step.step, fatal_step),
+        on_epoch=reports.append,
     )
+    assert {report.restarts for report in [*reports, last]} == {int(fatal_step != "-1")}
 
 
 def train_in_a_loop(folder, fatal_step):

@@ -16,7 +16,7 @@ from shoal._executor import Executor
 from shoal._kvstore import KVStore, Snapshots
 from shoal._ndarray import NDArray, array, from_dlpack, gpu_count, seed, wait_all, zeros
 from shoal._symbol import Symbol
-from shoal._train import Report, Step, train
+from shoal._train import Report, Step, TimeShares, train
 from shoal._weights import Updater, initialize, load_params, save_params
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Snapshots",
     "Step",
     "Symbol",
+    "TimeShares",
     "Updater",
     "UsageError",
     "__version__",

@@ -248,6 +248,6 @@ class Snapshots:
             self._handle.finish_step()
 
     def close(self) -> None:
-        """Takes a last snapshot, and blocks until it is written. The store is closed after it."""
+        """Takes a last snapshot, and blocks until it is written. Call it before the store's."""
         with self._lock:
             self._handle.close()

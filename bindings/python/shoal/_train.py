@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,19 @@ class Step:
 
 
 @dataclass(frozen=True)
+class TimeShares:
+    """Where a run's time went. The shares are means over the workers, and add up to 1."""
+
+    input: float
+    compute: float
+    network: float
+    waiting: float  # For a slower worker.
+    other: float
+    limited_by: Literal["compute", "input", "network", "worker"]
+    slow_worker: int | None  # The rank of one that holds up the others.
+
+
+@dataclass(frozen=True)
 class Report:
     """A run so far, for the whole job. The scores are those of its last epoch."""
 
@@ -35,8 +48,15 @@ class Report:
     train_accuracy: float
     val_loss: float | None
     val_accuracy: float | None
+    val_top_k_accuracy: float | None
     val_auc: float | None
     restarts: int
+    time: TimeShares | None  # Only at the end of a run that has taken a step.
+
+
+def _report(fields: dict[str, Any]) -> Report:
+    time = fields.pop("time")
+    return Report(**fields, time=time and TimeShares(**time))
 
 
 def train(
@@ -56,9 +76,9 @@ def train(
     """
 
     def finish_epoch(fields: dict[str, Any]) -> bool:
-        answer = on_epoch(Report(**fields)) if on_epoch else None
+        answer = on_epoch(_report(fields)) if on_epoch else None
         return not isinstance(answer, bool | np.bool_) or bool(answer)
 
     finish_step = (lambda *fields: on_step(Step(*fields))) if on_step else None
     with as_flags(options) as flags:
-        return Report(**_core.train(flags, finish_step, finish_epoch))
+        return _report(_core.train(flags, finish_step, finish_epoch))
