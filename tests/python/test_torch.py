@@ -44,6 +44,32 @@ def train(model, seed, dtype=torch.float32):
     return model.state_dict()
 
 
+class TwoTypes(nn.Module):
+    """It has two buckets even in the first step, and a weight that is used twice."""
+
+    def __init__(self):
+        super().__init__()
+        self.narrow, self.wide = nn.Linear(8, 8), nn.Linear(8, 8).double()
+
+    def forward(self, data):
+        return self.wide(self.narrow(self.narrow(data)).double())
+
+
+def compare_odd_runs_with_plain_ddp(store):
+    for static_graph, uneven in ((True, False), (False, True)):
+        network, batches = TwoTypes(), torch.randn(4 + uneven * store.rank, 5, 8)
+        models = [Parallel(copy.deepcopy(network), static_graph=static_graph) for _ in range(2)]
+        shoal.torch.register_comm_hook(models[0], store)
+        for model in models:
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            with model.join(enable=uneven):
+                for data in batches:
+                    optimizer.zero_grad()
+                    model(data).square().mean().backward()
+                    optimizer.step()
+        torch.testing.assert_close(*(model.state_dict() for model in models), rtol=0, atol=1e-5)
+
+
 def compare_with_plain_ddp():
     store = join()
     cases = [
@@ -60,6 +86,7 @@ def compare_with_plain_ddp():
         expected = train(plain, store.rank, dtype)
         torch.testing.assert_close(train(hooked, store.rank, dtype), expected, rtol=0, atol=1e-5)
         assert (network[-1].weight - first).abs().max() > 1e-3
+    compare_odd_runs_with_plain_ddp(store)
 
 
 def test_the_hook_matches_plain_ddp():
@@ -172,6 +199,10 @@ def test_tensors_are_shared_both_ways():
     assert shoal.array(grid.T).asnumpy().tolist() == grid.T.tolist()
     with pytest.raises(BufferError, match="contiguous"):
         shoal.from_dlpack(grid.T)
+    with pytest.raises(BufferError, match="negation"):
+        shoal.from_dlpack(torch.tensor([1 + 2j]).conj().imag)
+    with pytest.raises(BufferError, match="without memory"):
+        shoal.from_dlpack(torch._efficientzerotensor(3))
     with pytest.raises((BufferError, ValueError), match="meta"):
         shoal.from_dlpack(grid.to("meta"))
 

@@ -36,8 +36,9 @@ class _Averager:
 
     def __init__(self, model: DistributedDataParallel, store: KVStore) -> None:
         self._store = store
+        # By their buffers' addresses: in a static graph's first step, every bucket has index 0.
         self._buckets: dict[int, _Bucket] = {}
-        self._pending: list[tuple[_Bucket, torch.futures.Future[torch.Tensor]]] = []
+        self._pending: dict[int, tuple[_Bucket, torch.futures.Future[torch.Tensor]]] = {}
         number = next(_model_numbers.setdefault(store, itertools.count()))
         self._keys: dict[int, str] = {}
         values = []
@@ -53,37 +54,37 @@ class _Averager:
             store._handle.init_gradient_means(values)
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-        if bucket.index() == 0:
+        if bucket.buffer().is_sparse:
+            raise TypeError("a gradient is sparse; use sparse=False, or shoal.torch.Embedding")
+        address = bucket.buffer().data_ptr()
+        if address in self._pending:
             self._pending.clear()  # Of a backward pass that has failed.
-        own = self._find(bucket)
+        own = self._buckets.get(address) or self._describe(bucket)
         if own.sums is not own.buffer:
             own.sums.copy_(own.buffer)
         with self._store._lock:
             self._store._handle.push_pull(own.exchanges)
         devices = [] if own.buffer.is_cpu else [own.buffer.device]
         future: torch.futures.Future[torch.Tensor] = torch.futures.Future(devices=devices)
-        self._pending.append((own, future))
-        if bucket.is_last():
+        self._pending[address] = own, future
+        sent = sum(len(one.exchanges) for one, _ in self._pending.values())
+        if bucket.is_last() or sent == len(self._keys):
             self._finish()
         return future
 
     def _finish(self) -> None:
         """PyTorch waits only after the last bucket, so waiting here needs no thread."""
-        for bucket, future in self._pending:
+        pending, self._pending = self._pending, {}
+        self._buckets = {address: bucket for address, (bucket, _) in pending.items()}
+        for bucket, future in pending.values():
             for _, _, (output,), _ in bucket.exchanges:
                 output.wait()
             if bucket.sums is not bucket.buffer:
                 bucket.buffer.copy_(bucket.sums)
             future.set_result(bucket.buffer)
 
-    def _find(self, bucket: dist.GradBucket) -> _Bucket:
-        buffer = bucket.buffer()
-        if buffer.is_sparse:
-            raise TypeError("a gradient is sparse; use sparse=False, or shoal.torch.Embedding")
-        known = self._buckets.get(bucket.index())
-        if known and known.buffer.data_ptr() == buffer.data_ptr():
-            return known
-        sums = buffer
+    def _describe(self, bucket: dist.GradBucket) -> _Bucket:
+        sums = buffer = bucket.buffer()
         if not buffer.is_cpu or buffer.dtype != _summed_type(buffer):
             sums = torch.empty(buffer.shape, dtype=_summed_type(buffer), pin_memory=buffer.is_cuda)
         exchanges: list[Exchange] = []
@@ -91,8 +92,7 @@ class _Averager:
             start = gradient.storage_offset() - buffer.storage_offset()
             part = from_dlpack(sums[start : start + gradient.numel()])._handle
             exchanges.append((self._keys[id(parameter)], [part], [part], 0))
-        self._buckets[bucket.index()] = _Bucket(buffer, sums, exchanges)
-        return self._buckets[bucket.index()]
+        return _Bucket(buffer, sums, exchanges)
 
 
 def register_comm_hook(model: DistributedDataParallel, store: KVStore) -> None:
