@@ -22,6 +22,11 @@ else:
 IGNORED = "Accepted for MXNet's sake, and ignored."
 # The executor's own, and those that Python's operators and assignment stand for.
 HIDDEN_STARTS = ("_shoal_", "_set_value", "_rnn_param_concat")
+# Aliases that only old symbol files need. Softmax, for one, is SoftmaxOutput and not softmax.
+OLD_NAMES = {
+    *("BatchNorm_v1", "Convolution_v1", "CuDNNBatchNorm", "Pooling_v1", "Softmax"),
+    *("broadcast_axes", "choose_element_0index", "crop", "max_axis", "min_axis", "sum_axis"),
+}
 # For each type of setting: its annotation, and values to try.
 TYPES = {
     "true or false": ("bool", ["false", "true"]),
@@ -80,7 +85,8 @@ def probe(definition: _core.Operator) -> tuple[list[str], set[int]]:
 def list_operators() -> list[Operator]:
     aliases: dict[str, list[str]] = {}
     for name in _core.list_operators():
-        aliases.setdefault(_core.find_operator(name).name, []).append(name)
+        if name not in OLD_NAMES:
+            aliases.setdefault(_core.find_operator(name).name, []).append(name)
     operators = []
     for own, names in sorted(aliases.items()):
         if own.startswith(HIDDEN_STARTS) or own.endswith("_scalar"):

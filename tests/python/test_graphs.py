@@ -24,6 +24,10 @@ def test_operators_have_the_help_of_the_reference():
             assert " ".join(getattr(module, name).__doc__.split()).startswith(text)
 
 
+def test_old_aliases_are_left_to_symbol_files():
+    assert not {"Softmax", "Convolution_v1", "sum_axis"} & {*dir(nd), *dir(sym)}
+
+
 def test_a_signature_has_inputs_and_settings():
     parameters = inspect.signature(nd.FullyConnected).parameters
     assert list(parameters)[:4] == ["data", "weight", "bias", "num_hidden"]
