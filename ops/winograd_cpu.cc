@@ -27,21 +27,33 @@ Range PartOf(int64_t count, int64_t part, int64_t parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
 
-struct MatrixSpace {
+// Copies of Matrices, in the workspace.
+class MatrixSpace {
+ public:
   MatrixSpace() = default;
-  MatrixSpace(int64_t copies, int64_t rows, int64_t columns, WorkspaceLayout& workspace)
-      : row_stride(InOddLines(columns)),
-        point_stride(InOddLines(rows * row_stride)),
-        offset(workspace.Reserve(copies * kPoints * point_stride * int64_t{sizeof(float)})) {}
-
-  Matrices In(std::byte* workspace, int64_t copy) const {
-    return {WorkspacePart(workspace, offset) + copy * kPoints * point_stride, point_stride,
-            row_stride};
+  MatrixSpace(int64_t copies, int64_t rows, int64_t columns, WorkspaceLayout& workspace) {
+    if (columns == kPanel) {  // A row's points lie together, which suits the transforms.
+      point_stride_ = kPanel;
+      row_stride_ = InOddLines(kPoints * point_stride_);
+      floats_ = rows * row_stride_;
+    } else {
+      const bool crowds_cache = columns % (8 * kLineFloats) == 0;
+      row_stride_ = crowds_cache ? InOddLines(columns) : CeilDiv(columns, kLanes) * kLanes;
+      point_stride_ = InOddLines(rows * row_stride_);
+      floats_ = kPoints * point_stride_;
+    }
+    offset_ = workspace.Reserve(copies * floats_ * int64_t{sizeof(float)});
   }
 
-  int64_t row_stride = 0;
-  int64_t point_stride = 0;
-  int64_t offset = 0;
+  Matrices In(std::byte* workspace, int64_t copy) const {
+    return {WorkspacePart(workspace, offset_) + copy * floats_, point_stride_, row_stride_};
+  }
+
+ private:
+  int64_t point_stride_ = 0;
+  int64_t row_stride_ = 0;
+  int64_t floats_ = 0;
+  int64_t offset_ = 0;
 };
 
 // One thread's part in a lot of tiles.

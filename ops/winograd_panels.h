@@ -20,8 +20,10 @@ struct Range {
   int64_t end = 0;
 };
 
-inline void Load(const float* from, Lanes& to) { std::memcpy(&to, from, sizeof to); }
-inline void Store(const Lanes& from, float* to) { std::memcpy(to, &from, sizeof from); }
+// With memcpy, GCC moves the halves apart, and a load of the whole then stalls.
+using LooseLanes [[gnu::aligned(sizeof(float)), gnu::may_alias]] = Lanes;
+inline void Load(const float* from, Lanes& to) { to = *reinterpret_cast<const LooseLanes*>(from); }
+inline void Store(const Lanes& from, float* to) { *reinterpret_cast<LooseLanes*>(to) = from; }
 
 // Copies at most kLanes, in moves of fixed sizes.
 inline void CopyFloats(const void* from, int64_t count, void* to) {
@@ -137,7 +139,12 @@ void ImagesToPoints(const Images images, Range tiles, Range channels, const Matr
         for (int column = 0; column < kFrom; ++column) {
           Lanes& lanes = padded[row * kFrom + column];
           lanes = Lanes{};
-          if (patch.has(row, column)) CopyFloats(patch.at(row, column), patch.lanes, &lanes);
+          if (!patch.has(row, column)) continue;
+          if (patch.lanes == kLanes) {
+            Load(patch.at(row, column), lanes);
+          } else {
+            CopyFloats(patch.at(row, column), patch.lanes, &lanes);
+          }
         }
       }
     }
