@@ -40,7 +40,7 @@ void DescribeWatching(Flags command, WatchOptions& options) {
 void DescribeDevices(Flags command, DeviceOptions& options, const char* list,
                      const std::string& help) {
   command.AddText("--gpus", list, options.gpus, help);
-  command.AddText("--dtype", "TYPE", options.dtype, "What GPUs compute in: fp32, bf16 or fp16");
+  command.AddKeyword("--dtype", "TYPE", options.dtype, "What GPUs compute in: fp32, bf16 or fp16");
   command.AddFlag("--deterministic", options.deterministic,
                   "Only GPU kernels that repeat their bits");
 }
@@ -67,7 +67,7 @@ void DescribeValues(Flags command, ColumnFlags& flags, std::string& image_shape)
 
 void DescribeTrainInputs(Flags command, TrainOptions& options) {
   command.StartGroup("Model");
-  command.AddText(
+  command.AddKeyword(
       "--network", "NAME", options.network,
       "mlp, lenet, resnet18, resnet50; for text, lstm or gpt; for clicks, linear, fm or dlrm");
   command.AddText("--symbol", "FILE", options.symbol, "A network as MXNet's symbol JSON");
@@ -79,7 +79,7 @@ void DescribeTrainInputs(Flags command, TrainOptions& options) {
                       "Weights or layers not to train, such as 'stage[12]_*'");
 
   command.StartGroup("Data");
-  command.AddText("--dataset", "NAME", options.dataset, "fashion-mnist or synthetic");
+  command.AddKeyword("--dataset", "NAME", options.dataset, "fashion-mnist or synthetic");
   command.AddText("--data-dir", "DIR", options.data_dir,
                   "Where fashion-mnist's four files are, or where the paths of a .lst start");
   command.AddText(
@@ -147,9 +147,9 @@ void DescribeClicks(Flags command, ClickFlags& flags) {
 
 void DescribeOptimizer(Flags command, TrainOptions& options) {
   command.StartGroup("Optimizer");
-  command.AddText("--optimizer", "NAME", options.optimizer,
-                  fmt::format("{}; default: sgd, for text adamw, for clicks adagrad",
-                              fmt::join(Optimizer::ListNames(), ", ")));
+  command.AddKeyword("--optimizer", "NAME", options.optimizer,
+                     fmt::format("{}; default: sgd, for text adamw, for clicks adagrad",
+                                 fmt::join(Optimizer::ListNames(), ", ")));
   command.AddNumber("--lr", options.lr, "Learning rate; default: what suits network and optimizer");
   command.AddNumber("--mom", options.mom, "Momentum of sgd, nag and signum; default: 0.9");
   command.AddNumber("--wd", options.wd,
@@ -160,8 +160,8 @@ void DescribeOptimizer(Flags command, TrainOptions& options) {
                       "Any setting, such as beta2=0.99");
 
   ScheduleOptions& schedule = options.schedule;
-  command.AddText("--lr-schedule", "NAME", schedule.lr_schedule,
-                  "constant, step, polynomial or cosine; default: constant, for text cosine");
+  command.AddKeyword("--lr-schedule", "NAME", schedule.lr_schedule,
+                     "constant, step, polynomial or cosine; default: constant, for text cosine");
   command.AddText("--lr-step-epochs", "30,60", schedule.lr_step_epochs, "When the rate steps down");
   command.AddNumber("--lr-factor", schedule.lr_factor, "Multiplies the rate then; default: 0.1");
   command.AddNumber("--final-lr", schedule.final_lr, "Where polynomial and cosine end; default: 0");
@@ -193,13 +193,13 @@ void DescribeTrain(Flags command, TrainOptions& options) {
   command.StartGroup("Devices");
   DescribeDevices(command, options.devices, "0,1", "GPUs that divide a worker's batch");
   command.AddNumber("--cpus", options.cpus, "Contexts that divide a worker's batch and cores");
-  command.AddText(
+  command.AddKeyword(
       "--kv-store", "TYPE", options.kv_store,
       "auto, local, device, dist_sync, dist_async, their dist_device_ forms, nccl or mpi");
   command.AddNumber("--staleness", options.staleness,
                     "For dist_async: the most steps by which one worker leads another", 0);
-  command.AddText("--compression", "CODEC", options.compression,
-                  "Of pushes to servers: bf16, fp16, 2bit[:THRESHOLD] or topk[:SHARE]");
+  command.AddKeyword("--compression", "CODEC", options.compression,
+                     "Of pushes to servers: bf16, fp16, 2bit[:THRESHOLD] or topk[:SHARE]");
 
   DescribeNetwork(command);
 
@@ -218,8 +218,8 @@ void DescribeTrain(Flags command, TrainOptions& options) {
   command.StartGroup("Results");
   command.AddText("--model-prefix", "P", options.model_prefix,
                   "Save P-symbol.json, P-0001.params...");
-  command.AddText("--params-format", "NAME", options.params_format,
-                  "Of those weights: params or safetensors; default: params");
+  command.AddKeyword("--params-format", "NAME", options.params_format,
+                     "Of those weights: params or safetensors; default: params");
   command.AddText("--report", "FILE", options.report, "Write speed and accuracy as JSON");
   command.AddText("--logdir", "DIR", options.logdir, "Write curves there, for TensorBoard");
   DescribeWatching(command, options.watch);
@@ -285,8 +285,8 @@ void DescribeConvert(Flags command, ConvertOptions& options) {
 }
 
 void DescribeHosts(Flags command, HostOptions& options) {
-  command.AddText("--launcher", "NAME", options.launcher,
-                  "local, ssh, mpi or slurm; default: ssh with -H, and else local");
+  command.AddKeyword("--launcher", "NAME", options.launcher,
+                     "local, ssh, mpi or slurm; default: ssh with -H, and else local");
   command.AddText("-H,--hostfile", "FILE", options.hostfile,
                   "A line for each host: NAME [slots=N]");
   command.AddNumber("--port", options.port, "The scheduler's port; 0 takes a free one", 0, 65535);

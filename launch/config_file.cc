@@ -29,6 +29,7 @@ std::string ReadText(const std::filesystem::path& path) {
                FormatBytes(kMostBytes));
   RequireUsage(text.find('\0') == std::string::npos, path,
                " is binary or UTF-16; save it as UTF-8");
+  std::ranges::replace(text, '\r', '\n');
   return std::string(WithoutByteOrderMark(text));
 }
 

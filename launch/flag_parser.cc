@@ -74,6 +74,12 @@ Flag Flags::AddText(const std::string& names, const char* value_name, std::strin
   return AddValue(names, value_name, read, help, field);
 }
 
+void Flags::AddKeyword(const std::string& names, const char* value_name, std::string& field,
+                       const std::string& help) {
+  AddValue(
+      names, value_name, [&field](const std::string& text) { field = ToLower(text); }, help, field);
+}
+
 void Flags::AddRepeated(const std::string& names, const char* value_name,
                         std::vector<std::string>& field, const std::string& help) {
   command_->add_option(names, field, help + "; may be repeated")

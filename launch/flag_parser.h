@@ -54,6 +54,9 @@ class Flags {
                 const std::string& shown_default = "");
   Flag AddText(const std::string& names, const char* value_name, std::string& field,
                const std::string& help);
+  // One of Shoal's own words, in any letter case.
+  void AddKeyword(const std::string& names, const char* value_name, std::string& field,
+                  const std::string& help);
   void AddRepeated(const std::string& names, const char* value_name,
                    std::vector<std::string>& field, const std::string& help);
 

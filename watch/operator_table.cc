@@ -31,7 +31,8 @@ std::vector<Cost> SumByType(const protocol::JobProfile& job) {
       if (!backward && label.kind != SpanKind::kForward && label.kind != SpanKind::kUpdate)
         continue;
       Cost& cost = by_type[label.type];
-      cost.type = label.type;
+      // The executor's own steps have types such as "conversion of", which a name completes.
+      cost.type = label.type.substr(0, label.type.rfind(" of"));
       cost.calls += label.count;
       (backward ? cost.backward_us : cost.forward_us) += label.total_us;
       cost.us_by_name[label.name] += label.total_us;

@@ -61,6 +61,10 @@ TEST_F(Config, IsReadAsPeopleTypeIt) {
   }
 }
 
+TEST_F(Config, KeywordsHaveNoLetterCase) {
+  EXPECT_EQ(Train("# Old line ends\rnetwork = LeNet\r").network, "lenet");
+}
+
 TEST_F(Config, AListRepeatsAFlag) {
   folder().Write("job.toml", "n = 1\nenv = [\"A=1\", \"B=2,3\"]\n");
   const auto options = ParseCommandLine(Split("launch --config job.toml --env C=4 -- true"));

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -17,12 +18,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import shoal
 
-MLP = "shoal train --network mlp --dataset synthetic --lr 0.01 --num-examples 1280".split()
-ENDLESS = [*MLP, "--max-steps=100000000", "--num-examples=100000000"]
-MPIRUN = (
+MLP = shlex.split("shoal train --network mlp --dataset synthetic --lr 0.01 --num-examples 1280")
+ENDLESS = [*MLP, "--max-steps=100000000", "--num-examples=640000"]
+MPIRUN = shlex.split(
     "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader "
     "--mca oob_tcp_if_include lo --mca pml ob1 -x OMP_NUM_THREADS=1 -n 2"
-).split()
+)
 ODD_NAME = 'a"},{\\ </script>\x1b[2J'
 
 
@@ -110,7 +111,7 @@ def test_a_trace_has_every_process_on_one_clock():
         (launching([]), [], 1),
         (launching([]), ["--kv-store=dist_async"], 1),
         (MPIRUN, ["--kv-store=mpi"], 0),
-        ("shoal launch -n2 -s0 --".split(), ["--group2ctx=auto", "--micro-batches=2"], 0),
+        (shlex.split("shoal launch -n2 -s0 --"), ["--group2ctx=auto", "--micro-batches=2"], 0),
     ],
 )
 def test_every_way_to_train_can_be_profiled(starter, flags, servers):
@@ -153,7 +154,9 @@ def status_once(condition):
     def find():
         answer = subprocess.run(["shoal", "status", "--json"], capture_output=True, check=False)
         for job in json.loads(answer.stdout or "[]"):
-            if f"--report={os.getcwd()}/r" in job.get("command", []) and condition(job["processes"]):
+            if f"--report={os.getcwd()}/r" in job.get("command", []) and condition(
+                job["processes"]
+            ):
                 return job
         return None
 
@@ -165,8 +168,13 @@ def watched():
 
 
 def all_are_training(count):
-    return lambda processes: len(processes) == count and all(
-        process["samples_per_second"] > 0 for process in processes if process["role"] == "worker"
+    return lambda processes: (
+        len(processes) == count
+        and all(
+            process["samples_per_second"] > 0
+            for process in processes
+            if process["role"] == "worker"
+        )
     )
 
 
@@ -195,9 +203,9 @@ def test_status_names_a_frozen_worker():
 def test_promtool_accepts_the_metrics():
     if not shutil.which("promtool"):
         pytest.skip("promtool is not installed")
-    with running(watched(), SHOAL_JOB_ID='a"\\') as alone:
+    with running(watched(), SHOAL_JOB_ID='a"} 1\nplanted 2\\') as alone:
         odd = fetch(alone)
-    assert 'job_id="a\\"\\\\' in odd
+    assert [line[:14] for line in odd.splitlines() if "planted" in line] == ["shoal_job_info"]
     with running(launching(watched())) as address:
         assert address.startswith("http://127.0.0.1:")
         status_once(all_are_training(4))
