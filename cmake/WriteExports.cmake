@@ -32,7 +32,8 @@ foreach(header ${HEADERS})
       mangle(class ${CMAKE_MATCH_2})
       set(scope ${namespace}${class})
       # Constructors, destructors and operators; the vtable and the typeinfo.
-      list(APPEND patterns "_ZN${scope}[CDa-z]*" "_ZNK${scope}[a-z]*" "_ZT[VIS]N${scope}E")
+      list(APPEND patterns "_ZN${scope}[CD][0-3]*" "_ZN${scope}[a-z]*" "_ZNK${scope}[a-z]*"
+                           "_ZT[VIS]N${scope}E")
     elseif(line MATCHES "^}")
       set(scope ${namespace})
     else()

@@ -64,8 +64,6 @@ const CLI::Option& FindOption(const std::string& key, const CLI::App& command,
       known.push_back(long_name);
     }
   }
-  RequireUsage(key.find_first_of(": \t") == std::string::npos, path, " has the line '", key,
-               "'; expected NAME = VALUE, or # before a comment");
   throw UsageError(StrCat(path, " has '", key, "', which is no flag of ", command.get_name(), "; ",
                           SuggestName(name, known)));
 }
@@ -81,6 +79,11 @@ std::vector<std::string> ReadConfigFile(const std::filesystem::path& path,
   std::vector<std::string> words;
   for (size_t i = 0; i < wholes.size(); ++i) {
     const CLI::ConfigItem& item = wholes[i];
+    // CLI11 takes a line without = for a name, and what comes before a dot for a section.
+    RequireUsage(item.fullname().find(':') == std::string::npos &&
+                     item.name.find_first_of(" \t") == std::string::npos,
+                 path, " has the line '", item.fullname(),
+                 "'; expected NAME = VALUE, or # before a comment");
     if (!IsFor(item, command, path)) continue;
     const CLI::Option& option = FindOption(item.name, command, path);
     const bool repeats = option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;

@@ -76,8 +76,11 @@ Flag Flags::AddText(const std::string& names, const char* value_name, std::strin
 
 void Flags::AddKeyword(const std::string& names, const char* value_name, std::string& field,
                        const std::string& help) {
-  AddValue(
-      names, value_name, [&field](const std::string& text) { field = ToLower(text); }, help, field);
+  const auto read = [&field, names](const std::string& text) {
+    RequireUsage(!text.empty(), names, " is empty");
+    field = ToLower(text);
+  };
+  AddValue(names, value_name, read, help, field);
 }
 
 void Flags::AddRepeated(const std::string& names, const char* value_name,
