@@ -18,17 +18,16 @@ using Blame = InScratchFolder;
 using BlameOnHosts = Launched;
 
 TEST_F(Blame, FallsOnASlowedWorker) {
-  Process job(
-      Job(3, 1,
-          "train --network resnet18 --image-shape 3,32,32 --dataset synthetic "
-          "--num-examples 960 --batch-size 64 --max-steps 3 --untimed-steps 1 --disp-batches 1"));
+  Process job(Job(2, 1,
+                  "train --network lenet --dataset synthetic --lr 0.001 --batch-size 1024 "
+                  "--max-steps 7 --untimed-steps 2 --disp-batches 1"));
   job.WaitFor("step 1");
   const Member slowed = job.Find("worker", 1);
-  // It runs a quarter of the time, as on a crowded host.
+  // It runs a sixth of the time, as on a crowded host.
   const std::jthread crowd([&slowed] {
     while (!slowed.EndsBy(launch::Clock::now() + 10ms)) {
       slowed.Signal(SIGSTOP);
-      std::this_thread::sleep_for(30ms);
+      std::this_thread::sleep_for(50ms);
       slowed.Signal(SIGCONT);
     }
   });
