@@ -1,35 +1,27 @@
-"""Jobs of two workers and a server, on the hosts that tests/support/cluster.sh makes."""
+"""The hosts that tests/support/cluster.sh makes, and jobs of two workers and a server on them."""
 
-import itertools
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / "build/bin"
+from job import Job
+from processes import BIN, ROOT, run
+
 SCRIPT = ROOT / "tests/support/cluster.sh"
 SERVER_HOST = 2
-PATIENCE_SECONDS = 600
-ports = itertools.count(9100)
 
 
 @contextmanager
-def cluster() -> Iterator[None]:
-    """Three hosts, and a key for their jobs."""
-    pipe = subprocess.PIPE
-    with (
-        subprocess.Popen([SCRIPT, "up", "3"], stdin=pipe, stdout=pipe, text=True) as keeper,
-        tempfile.TemporaryDirectory() as folder,
-    ):
+def cluster(count: int = 3, *flags: str) -> Iterator[int]:
+    """Gives the id of the process from which the hosts and their daemons descend."""
+    command, pipe = [str(SCRIPT), "up", str(count), *flags], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as keeper:
         assert keeper.stdout
         os.environ["SHOAL_CLUSTER"] = keeper.stdout.readline().strip() or sys.exit("no cluster")
-        os.environ["SHOAL_KEY_FILE"] = f"{folder}/key"
-        subprocess.run([BIN / "shoal", "keygen", f"{folder}/key"], check=True, capture_output=True)
-        yield
+        yield keeper.pid
 
 
 def address(host: int) -> str:
@@ -45,47 +37,32 @@ def shape(host: int, bits_per_second: float | None) -> None:
     subprocess.run([SCRIPT, "shape", f"host{host}", rate], check=True)
 
 
+def lose(host: int, percent: int) -> None:
+    """In place of any earlier loss."""
+    subprocess.run([SCRIPT, "mend"], check=True)
+    if percent > 0:
+        subprocess.run([SCRIPT, "lose", f"host{host}", str(percent)], check=True)
+
+
 def run_job(
     worker: list[str], server: list[str] | None, apart: bool, variables: dict[str, str]
 ) -> str:
     """Returns what worker 0 printed. `server` is the scheduler's command too."""
-    roles = [("worker", 0, 0, worker), ("worker", 1, 1, worker)]
-    if server:
-        roles += [("scheduler", 0, 0, server), ("server", 0, SERVER_HOST, server)]
-    shared = {
-        "DMLC_NUM_WORKER": "2",
-        "DMLC_NUM_SERVER": "1",
-        "DMLC_PS_ROOT_URI": address(0) if apart else "127.0.0.1",
-        "DMLC_PS_ROOT_PORT": str(next(ports)),
-        "DMLC_INTERFACE": "eth0" if apart else "lo",
-        "GLOO_SOCKET_IFNAME": "eth0" if apart else "lo",
-        "OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // 2)),
-    }
-    with tempfile.TemporaryFile("w+") as log:
-        processes = []
-        for role, rank, host, command in roles:
-            own = {"DMLC_ROLE": role, "DMLC_TASK_ID": str(rank)}
-            processes.append(
-                subprocess.Popen(
-                    on(host if apart else 0, command),
-                    env=os.environ | shared | own | variables,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    text=True,
-                )
-            )
-        outputs: list[str] = []
-        for process in processes:
-            outputs.append(process.communicate(timeout=PATIENCE_SECONDS)[0])
-            if process.returncode != 0:
-                log.seek(0)
-                sys.exit(f"{worker[:3]} failed:\n{log.read()}")
-    return outputs[0]
+
+    def place(role: str, rank: int) -> list[str]:
+        return on({"scheduler": 0, "worker": rank, "server": SERVER_HOST}[role] if apart else 0, [])
+
+    if apart:
+        link = {"DMLC_INTERFACE": "eth0", "GLOO_SOCKET_IFNAME": "eth0"}
+        variables = variables | link | {"DMLC_PS_ROOT_URI": address(0)}
+    return Job(worker, server, workers=2, place=place, variables=variables).finish()
 
 
 def run_shoal(worker: list[str], apart: bool, trusted: bool = True) -> str:
-    variables = {"SHOAL_TRUSTED_NETWORK": str(int(trusted))}
-    return run_job(worker, [str(BIN / "shoal"), "serve"], apart, variables)
+    with tempfile.TemporaryDirectory() as folder:
+        run([str(BIN / "shoal"), "keygen", f"{folder}/key"])
+        variables = {"SHOAL_KEY_FILE": f"{folder}/key", "SHOAL_TRUSTED_NETWORK": str(int(trusted))}
+        return run_job(worker, [str(BIN / "shoal"), "serve"], apart, variables)
 
 
 def time_round(sizes: list[int], rounds: int, apart: bool, trusted: bool = True) -> float:

@@ -16,9 +16,8 @@ from functools import partial
 from pathlib import Path
 
 from figures import spread
-from train_speed import run
+from processes import BENCH, BIN, CORES, run
 
-BENCH = Path(__file__).resolve().parent
 BATCH_SIZE = 64
 UNTIMED_STEPS = 5
 TRIAL_STEPS = 12
@@ -108,8 +107,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="crop, jitter, centre or memory; by default, all")
     parser.add_argument("--torch-python", required=True, help="has torch and torchvision")
     parser.add_argument("--mxnet-python", required=True, help="has mxnet")
-    parser.add_argument("--bin", default=str(BENCH.parent / "build/bin"))
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--bin", default=str(BIN))
+    parser.add_argument("--threads", type=int, default=len(CORES))
     parser.add_argument("--steps", type=int, default=40, help="timed batches, at most 195")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()

@@ -14,10 +14,9 @@ import tempfile
 from pathlib import Path
 
 from figures import spread
+from processes import BENCH, BIN, CORES
 
-ROOT = Path(__file__).resolve().parent.parent
-SHOAL = str(ROOT / "build/bin/shoal")
-CORES = sorted(os.sched_getaffinity(0))[:2]
+SHOAL = str(BIN / "shoal")
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 LAYERS, WIDTH, BATCH, MICRO_BATCHES, LENGTH = 4, 256, 64, 8, 64
 
@@ -52,14 +51,14 @@ def gpt(workers: int, micro_batches: int) -> str:
 def time_torch(python: str, steps: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         sizes = map(str, [LAYERS, WIDTH, BATCH, MICRO_BATCHES, steps])
-        script, rest = str(ROOT / "bench/torch_pipeline.py"), [f"{folder}/store", *sizes]
+        script, rest = str(BENCH / "torch_pipeline.py"), [f"{folder}/store", *sizes]
         ranks = [
             subprocess.Popen(
                 ["taskset", "-c", str(core), python, script, str(rank), *rest],
                 env=ENVIRONMENT,
                 stdout=subprocess.PIPE,
             )
-            for rank, core in enumerate(CORES)
+            for rank, core in enumerate(CORES[:2])
         ]
         outputs = [rank.communicate(timeout=600)[0] for rank in ranks]
     return float(outputs[0])

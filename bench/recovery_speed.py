@@ -11,13 +11,12 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from figures import spread
+from processes import BENCH, BIN, descendants, variables
 
-BENCH = Path(__file__).resolve().parent
-SHOAL = str(BENCH.parent / "build/bin/shoal")
+SHOAL = str(BIN / "shoal")
 DEFAULT_INTERVAL_SECONDS = 20
 
 
@@ -35,20 +34,13 @@ def time_step(batch_size: int, steps: int, flags: str) -> float:
     return float(2 * batch_size / report["samples_per_second"])
 
 
-def descendants(pid: int) -> Iterator[int]:
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in map(int, children.read_text().split()):
-            yield child
-            yield from descendants(child)
-
-
-def time_restart(command: list[str], victim: set[bytes]) -> float:
+def time_restart(command: list[str], victim: dict[str, str]) -> float:
     """From SIGKILL of the process with those variables to the end of the next step."""
-    variables = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     pipe, merged = subprocess.PIPE, subprocess.STDOUT
     with (
         tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, cwd=folder, env=variables, stdout=pipe, stderr=merged) as job,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=pipe, stderr=merged) as job,
     ):
         try:
             assert job.stdout
@@ -56,7 +48,7 @@ def time_restart(command: list[str], victim: set[bytes]) -> float:
             # Just after a step, so that no line of the old run is still to come.
             last = next(line for line in job.stdout if b", step " in line)
             for pid in list(descendants(job.pid)):
-                if victim <= set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")):
+                if victim.items() <= variables(pid).items():
                     os.kill(pid, signal.SIGKILL)
             start = time.monotonic()
             worker = last[: last.index(b"]") + 1] if last.startswith(b"[") else b""
@@ -91,8 +83,8 @@ def measure_restart(options: argparse.Namespace) -> None:
     theirs += [str(BENCH / "torch_resumable.py"), "checkpoint", str(options.batch_size)]
     turns = [
         (
-            time_restart(ours, {b"DMLC_ROLE=worker", b"DMLC_TASK_ID=1"}),
-            time_restart(theirs, {b"RANK=1"}),
+            time_restart(ours, {"DMLC_ROLE": "worker", "DMLC_TASK_ID": "1"}),
+            time_restart(theirs, {"RANK": "1"}),
         )
         for _ in range(options.turns)
     ]
@@ -102,7 +94,7 @@ def measure_restart(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--torch-python", required=True, help="has torch and torchvision")
+    parser.add_argument("--torch-python", required=True, help="has torch")
     parser.add_argument("--batch-size", type=int, default=8, help="of each worker")
     parser.add_argument("--steps", type=int, default=48, help="enough for two snapshots")
     parser.add_argument("--turns", type=int, default=6)

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import hosts
+from processes import BIN
 
 
 def link_bits(sizes: list[int]) -> int:
@@ -21,7 +22,7 @@ def link_bits(sizes: list[int]) -> int:
 def time_step(options: argparse.Namespace) -> float:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "report.json"
-        train = [str(hosts.BIN / "shoal"), "train", "--network=resnet18", "--dataset=synthetic"]
+        train = [str(BIN / "shoal"), "train", "--network=resnet18", "--dataset=synthetic"]
         train += [f"--batch-size={options.batch_size}", f"--report={report}", "--lr=0.001"]
         train += [f"--max-steps={2 + options.steps}", "--untimed-steps=2"]
         train += [f"--num-examples={2 * options.batch_size * (2 + options.steps)}"]

@@ -6,78 +6,41 @@ size: memory, step time and traffic of a huge table on 4 servers, beside one a t
 """
 
 import argparse
-import atexit
-import os
-import socket
 import statistics
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from figures import spread
+from job import Job, on_own_core
+from processes import BENCH, BIN, memory_bytes
 
-BENCH = Path(__file__).resolve().parent
-BIN = BENCH.parent / "build/bin"
 SERVE = [str(BIN / "shoal"), "serve"]
 ROW_BYTES = 2 * 16 * 4  # The value, and AdaGrad's state.
 ZIPF_ROWS = 10_000_000
 STEPS = 100  # That table_rounds makes for each line.
 
 
-class Job:
+def start(worker: list[str], server: list[str], shape: tuple[int, int], **given: str) -> Job:
     """Its processes run until the workers' stdin is closed."""
+    return Job(
+        worker,
+        server,
+        workers=shape[0],
+        servers=shape[1],
+        place=on_own_core,  # Left to itself, the kernel often wakes two servers on one core.
+        variables={"OMP_NUM_THREADS": "1", **given},
+    )
 
-    def __init__(self, worker: list[str], server: list[str], shape: tuple[int, int], **given: str):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        cores = sorted(os.sched_getaffinity(0))
-        shared = {
-            "DMLC_NUM_WORKER": str(shape[0]),
-            "DMLC_NUM_SERVER": str(shape[1]),
-            "DMLC_PS_ROOT_URI": "127.0.0.1",
-            "DMLC_PS_ROOT_PORT": str(port),
-            "DMLC_INTERFACE": "lo",
-            "OMP_NUM_THREADS": "1",
-            "GLOG_minloglevel": "1",
-        }
 
-        def start(role: str, rank: int, command: list[str]) -> subprocess.Popen[str]:
-            own = {"DMLC_ROLE": role, "DMLC_TASK_ID": str(rank)}
-            pipe = subprocess.PIPE
-            env = os.environ | shared | own | given
-            # Left to itself, the kernel often wakes two servers on one core.
-            pinned = ["taskset", "-c", str(cores[rank % len(cores)]), *command]
-            process = subprocess.Popen(pinned, env=env, stdin=pipe, stdout=pipe, text=True)
-            atexit.register(process.kill)
-            return process
-
-        self.scheduler = start("scheduler", 0, server)
-        self.servers = [start("server", rank, server) for rank in range(shape[1])]
-        self.workers = [start("worker", rank, worker) for rank in range(shape[0])]
-
-    def read(self) -> float:
-        assert self.workers[0].stdout
-        return float(self.workers[0].stdout.readline() or sys.exit("the job has failed"))
-
-    def time_step(self, ids: int) -> float:
-        print(ids, file=self.workers[0].stdin, flush=True)
-        return self.read()
-
-    def peak_server_bytes(self) -> int:
-        texts = [Path(f"/proc/{server.pid}/status").read_text() for server in self.servers]
-        return sum(1024 * int(text.split("VmHWM:")[1].split()[0]) for text in texts)
-
-    def finish(self) -> None:
-        for process in [*self.workers, *self.servers, self.scheduler]:
-            process.communicate(timeout=600)
-            if process.returncode != 0:
-                sys.exit("the job has failed")
+def time_step(job: Job, ids: int) -> float:
+    job.tell(ids)
+    return float(job.read())
 
 
 def time_job(worker: list[str], server: list[str]) -> float:
-    job = Job(worker, server, (2, 2))
-    seconds = job.read()
+    job = start(worker, server, (2, 2))
+    seconds = float(job.read())
     job.finish()
     return seconds
 
@@ -104,18 +67,18 @@ def compare_sizes(rows: int, turns: int) -> None:
     for count in rows // 10, rows:
         # Without shared memory, loopback carries every byte.
         command = [str(BIN / "table_rounds"), str(count)]
-        jobs[count] = Job(command, SERVE, (1, 4), SHOAL_SHARED_MEMORY="0")
-        assert jobs[count].read() == count
-    times = [[job.time_step(65536) for job in jobs.values()] for _ in range(turns)]
+        jobs[count] = start(command, SERVE, (1, 4), SHOAL_SHARED_MEMORY="0")
+        assert float(jobs[count].read()) == count
+    times = [[time_step(job, 65536) for job in jobs.values()] for _ in range(turns)]
     print("| Rows | Servers' peak, GB | Over rows and state | ms of a step | Bytes for an id |")
     print("|---|---|---|---|---|")
     for (count, job), own in zip(jobs.items(), zip(*times, strict=True), strict=True):
         traffic = []
         for ids in 6554, 65536:
             before = loopback_bytes()
-            job.time_step(ids)
+            time_step(job, ids)
             traffic.append(f"{(loopback_bytes() - before) / STEPS / ids:.0f} of {ids:,}")
-        peak = job.peak_server_bytes()
+        peak = sum(memory_bytes(server.pid) for server in job.servers)
         memory = f"{peak / 1e9:.2f} | {peak / count / ROW_BYTES:.2f}"
         ms = 1000 * statistics.median(own)
         print(f"| {count:,} | {memory} | {ms:.1f} | {', '.join(traffic)} |")

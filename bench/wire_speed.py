@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import hosts
 from figures import spread
+from processes import BENCH
 
 SIZES = hosts.RESNET50
 ROUND_BYTES = 4 * 4 * sum(SIZES)  # Two pushes and two pulls of float32.
@@ -31,7 +32,7 @@ def time_iperf3() -> float:
 
 
 def time_peer(python: str, peer: str, rounds: int, apart: bool) -> float:
-    command = [python, str(hosts.ROOT / "bench/peer_round.py"), peer, str(rounds), *map(str, SIZES)]
+    command = [python, str(BENCH / "peer_round.py"), peer, str(rounds), *map(str, SIZES)]
     return float(hosts.run_job(command, command if peer == "mxnet" else None, apart, {}))
 
 
