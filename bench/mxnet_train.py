@@ -1,68 +1,50 @@
-#!/usr/bin/env python3
-"""Times MXNet on a symbol that Shoal has saved, and prints the result as JSON.
+"""MXNet on a row of bench/run, with the symbol that Shoal has saved: mxnet_train.py ROW SYMBOL.
 
 MXNet gets its fastest way to train: a bound Module on oneDNN, one batch that is already in memory,
-and no metric.
+and no metric. It is spared the clipping of a language model's gradients.
 """
 
-import argparse
-import json
-import resource
-import time
+import sys
 
-import mxnet as mx
-
-IMAGE = {"mlp": (1, 28, 28), "lenet": (1, 28, 28)}
+import mxnet as mx  # In a scheduler or a server, this serves and exits.
+from peer import Trainee, serve
+from rows import ROW_BY_NAME, Row
 
 
-def peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+def make_batch(row: Row) -> mx.io.DataBatch:
+    if row.tokens:
+        data, labels = mx.nd.random.randint(1, row.tokens, (2, *row.batch_shape))
+    else:
+        data = mx.nd.random.uniform(shape=row.batch_shape)
+        labels = mx.nd.random.randint(0, 10, row.batch_size)
+    return mx.io.DataBatch([data.astype("float32")], [labels.astype("float32")])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--symbol", required=True)
-    parser.add_argument("--network", required=True)
-    parser.add_argument("--batch-size", type=int, required=True)
-    parser.add_argument("--max-steps", type=int, required=True)
-    parser.add_argument("--untimed-steps", type=int, required=True)
-    parser.add_argument("--lr", type=float, required=True)
-    options = parser.parse_args()
-    imported_bytes = peak_resident_bytes()
-
-    shape = (options.batch_size, *IMAGE.get(options.network, (3, 224, 224)))
-    labels = mx.nd.random.randint(0, 10, shape[:1]).astype("float32")
-    batch = mx.io.DataBatch([mx.nd.random.uniform(shape=shape)], [labels])
-    module = mx.mod.Module(mx.sym.load(options.symbol))
-    module.bind([("data", shape)], [("softmax_label", shape[:1])])
+def main(row: Row, symbol_file: str) -> None:
+    batch = make_batch(row)
+    module = mx.mod.Module(mx.sym.load(symbol_file))
+    module.bind([("data", row.batch_shape)], [("softmax_label", batch.label[0].shape)])
     # MXNet's initializers know BatchNorm's states by a tag that Shoal's symbols do not have.
-    _, _, state_shapes = module.symbol.infer_shape(data=shape)
+    _, _, state_shapes = module.symbol.infer_shape(data=row.batch_shape)
     states = {
         name: mx.nd.full(extents, float(name.endswith("_var")))
         for name, extents in zip(module.symbol.list_auxiliary_states(), state_shapes, strict=True)
     }
     module.init_params(mx.init.Xavier(factor_type="in", magnitude=2), aux_params=states)
-    settings = {"learning_rate": options.lr, "momentum": 0.9, "wd": 1e-4}
-    module.init_optimizer(kvstore=None, optimizer_params=settings)
+    parameters = sum(weight.size for weight in module.get_params()[0].values())
+    settings = {"learning_rate": row.lr, "wd": 1e-4, "rescale_grad": 1 / row.samples_per_step}
+    module.init_optimizer(
+        kvstore="dist_sync" if row.workers > 1 else None,
+        optimizer="adam" if row.tokens else "sgd",
+        optimizer_params=settings if row.tokens else settings | {"momentum": 0.9},
+    )
 
-    def time_steps(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            module.forward_backward(batch)
-            module.update()
-        mx.nd.waitall()
-        return time.perf_counter() - start
+    def step() -> None:
+        module.forward_backward(batch)
+        module.update()
 
-    time_steps(options.untimed_steps)
-    timed_steps = options.max_steps - options.untimed_steps
-    result = {
-        "version": mx.__version__,
-        "samples_per_second": timed_steps * options.batch_size / time_steps(timed_steps),
-        "peak_memory_bytes": peak_resident_bytes(),
-        "imported_memory_bytes": imported_bytes,
-    }
-    print(json.dumps(result))
+    serve(Trainee(mx.__version__, parameters, step, mx.nd.waitall), row)
 
 
 if __name__ == "__main__":
-    main()
+    main(ROW_BY_NAME[sys.argv[1]], sys.argv[2])

@@ -10,9 +10,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
-from torch_text import TOKENS, Gpt
+from torch_text import Gpt
 
 LENGTH = 64
+TOKENS = 66
 UNTIMED_STEPS = 3
 
 
@@ -24,7 +25,7 @@ def main() -> None:
     rank = int(sys.argv[1])
     layers, width, batch, micro_batches, steps = map(int, sys.argv[3:])
     dist.init_process_group("gloo", init_method=f"file://{sys.argv[2]}", rank=rank, world_size=2)
-    gpt = Gpt(LENGTH, layers, width)
+    gpt = Gpt(TOKENS, LENGTH, layers, width, heads=4)
     front, back = gpt.layers[: layers // 2], gpt.layers[layers // 2 :]
     gpt.layers = front
     half = gpt if rank == 0 else back

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torchvision
+from torch_images import make_image_network
 
 STEPS_PER_CHECKPOINT = 5
 
@@ -20,7 +20,7 @@ def main(checkpoint: Path, batch_size: int) -> None:
         rank=int(os.environ["RANK"]),
         world_size=int(os.environ["WORLD_SIZE"]),
     )
-    model = torch.nn.parallel.DistributedDataParallel(torchvision.models.resnet18())
+    model = torch.nn.parallel.DistributedDataParallel(make_image_network("resnet18"))
     optimizer = torch.optim.Adam(model.parameters())
     step = 0
     if checkpoint.exists():

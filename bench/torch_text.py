@@ -1,23 +1,20 @@
-"""Shoal's lstm and gpt at their default sizes, in PyTorch."""
+"""Shoal's lstm and gpt, in PyTorch."""
 
 # The type checker runs without PyTorch, and so cannot see nn.Module.
 # mypy: allow-subclassing-any
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-# The characters of tinyshakespeare.txt, and Shoal's token 0.
-TOKENS = 66
-
 
 class Lstm(nn.Module):
-    def __init__(self, embedding: int = 64, width: int = 256) -> None:
+    """Takes time first, which is faster."""
+
+    def __init__(self, tokens: int, embedding: int, width: int) -> None:
         super().__init__()
-        self.embed = nn.Embedding(TOKENS, embedding)
+        self.embed = nn.Embedding(tokens, embedding)
         self.lstm = nn.LSTM(embedding, width)
-        self.head = nn.Linear(width, TOKENS)
+        self.head = nn.Linear(width, tokens)
 
     def forward(self, tokens: Tensor) -> Tensor:
         scores: Tensor = self.head(self.lstm(self.embed(tokens))[0])
@@ -45,25 +42,13 @@ class Block(nn.Module):
 
 
 class Gpt(nn.Module):
-    def __init__(self, length: int, layers: int = 3, width: int = 128, heads: int = 4) -> None:
+    def __init__(self, tokens: int, length: int, layers: int, width: int, heads: int) -> None:
         super().__init__()
-        self.embed = nn.Embedding(TOKENS, width)
+        self.embed = nn.Embedding(tokens, width)
         self.positions = nn.Parameter(0.1 * torch.randn(length, width))
         blocks = [Block(width, heads) for _ in range(layers)]
-        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, TOKENS))
+        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, tokens))
 
     def forward(self, tokens: Tensor) -> Tensor:
         scores: Tensor = self.layers(self.embed(tokens) + self.positions)
         return scores
-
-
-@dataclass(frozen=True)
-class TextCase:
-    network: nn.Module
-    batch_shape: tuple[int, int]  # In the order of axes that the network is fastest with.
-
-
-def make_text_case(name: str, batch_size: int) -> TextCase:
-    if name == "lstm":
-        return TextCase(Lstm(), (128, batch_size))
-    return TextCase(Gpt(64), (batch_size, 64))

@@ -1,75 +1,51 @@
-#!/usr/bin/env python3
-"""Times PyTorch on one of Shoal's built-in networks, and prints the result as JSON.
+"""PyTorch on a row of bench/run: torch_train.py ROW eager|graphed|compiled.
 
 PyTorch gets every advantage that a user could give it: channels-last, a fused optimizer, no
-denormal numbers in text networks, one batch that is already on the device, and no metric.
+denormal numbers, one batch that is already on the device, and no metric.
 """
 
-import argparse
-import json
-import resource
-import time
+import os
+import sys
 from collections.abc import Callable
 
 import torch
-from torch import nn
-from torch_text import TOKENS, make_text_case
+import torch.distributed as dist
+from peer import Trainee, serve
+from rows import ROW_BY_NAME, Row
+from torch import Tensor, nn
+from torch_images import make_image_network
+from torch_text import Gpt, Lstm
 
 Step = Callable[[], None]
-IMAGE = {"mlp": (1, 28, 28), "lenet": (1, 28, 28)}
 
 
-def make_network(name: str) -> nn.Module:
-    if name == "mlp":
-        hidden = [nn.Linear(784, 512), nn.ReLU(True), nn.Linear(512, 256), nn.ReLU(True)]
-        return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(256, 10))
-    if name == "lenet":
-        first = [nn.Conv2d(1, 20, 5), nn.ReLU(True), nn.MaxPool2d(2)]
-        second = [nn.Conv2d(20, 50, 5), nn.ReLU(True), nn.MaxPool2d(2)]
-        dense = [nn.Flatten(), nn.Linear(800, 500), nn.ReLU(True), nn.Linear(500, 10)]
-        return nn.Sequential(*first, *second, *dense)
-    # Imported late, so that it does not count towards the small networks' memory.
-    import torchvision
-
-    return torchvision.models.get_model(name)
+def make_network(row: Row) -> tuple[nn.Module, Tensor]:
+    """With a batch for it."""
+    if not row.tokens:
+        network = make_image_network(row.network).to(memory_format=torch.channels_last)
+        return network, torch.rand(row.batch_shape).to(memory_format=torch.channels_last)
+    data, width = torch.randint(row.tokens, row.batch_shape), row.sizes["num-hidden"]
+    if row.network == "lstm":
+        return Lstm(row.tokens, row.sizes["num-embed"], width), data.T.contiguous()
+    layers, heads = row.sizes["num-layers"], row.sizes["num-heads"]
+    return Gpt(row.tokens, row.sample_shape[0], layers, width, heads), data
 
 
-def make_step(options: argparse.Namespace) -> tuple[Step, int]:
-    """Also returns the number of labels in a step."""
-    device, layout = options.device, torch.channels_last
-    is_text = options.network in ("lstm", "gpt")
-    optimizer: torch.optim.Optimizer
-    if is_text:
-        torch.set_flush_denormal(True)
-        case = make_text_case(options.network, options.batch_size)
-        network = case.network.to(device)
-        optimizer = torch.optim.AdamW(
-            network.parameters(), lr=options.lr, weight_decay=0.1, fused=True
+def make_optimizer(row: Row, parameters: list[Tensor]) -> torch.optim.Optimizer:
+    if row.tokens:
+        return torch.optim.AdamW(
+            parameters, lr=row.lr, weight_decay=0.1, fused=True, capturable=row.gpu
         )
-        data = torch.randint(TOKENS, case.batch_shape, device=device)
-        labels = torch.randint(TOKENS, (data.numel(),), device=device)
-    else:
-        network = make_network(options.network).to(device, memory_format=layout)
-        optimizer = torch.optim.SGD(
-            network.parameters(), lr=options.lr, momentum=0.9, weight_decay=1e-4, fused=True
-        )
-        shape = (options.batch_size, *IMAGE.get(options.network, (3, 224, 224)))
-        data = torch.rand(shape, device=device).contiguous(memory_format=layout)
-        labels = torch.randint(10, (options.batch_size,), device=device)
-    parameters = list(network.parameters())
-    if options.mode == "compiled":
-        network = torch.compile(network, mode="max-autotune")
+    return torch.optim.SGD(parameters, lr=row.lr, momentum=0.9, weight_decay=1e-4, fused=True)
 
-    def step() -> None:
-        optimizer.zero_grad()
-        with torch.autocast(device, torch.bfloat16, options.dtype == "bf16", cache_enabled=False):
-            loss = nn.functional.cross_entropy(network(data).flatten(0, -2), labels)
-        loss.backward()
-        if is_text:
-            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-        optimizer.step()
 
-    return capture(step) if options.mode == "graphed" else step, len(labels)
+def join_job(row: Row) -> None:
+    if dist.is_torchelastic_launched():
+        dist.init_process_group("gloo")
+        return
+    root = f"tcp://{os.environ['DMLC_PS_ROOT_URI']}:{os.environ['DMLC_PS_ROOT_PORT']}"
+    rank = int(os.environ["DMLC_TASK_ID"])
+    dist.init_process_group("gloo", init_method=root, rank=rank, world_size=row.workers)
 
 
 def capture(step: Step) -> Step:
@@ -87,51 +63,55 @@ def capture(step: Step) -> Step:
     return replay
 
 
-def time_steps(step: Step, count: int, on_gpu: bool) -> float:
-    start = time.perf_counter()
-    for _ in range(count):
-        step()
-    if on_gpu:
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
+def take_gpu_peak() -> int:
+    peak: int = torch.cuda.max_memory_reserved()
+    torch.cuda.empty_cache()  # What cudnn.benchmark tried and dropped is not needed for training.
+    torch.cuda.reset_peak_memory_stats()
+    return peak
 
 
-def peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+def make_trainee(row: Row, mode: str) -> Trainee:
+    device = "cuda" if row.gpu else "cpu"
+    network, data = (part.to(device) for part in make_network(row))
+    labels = torch.randint(row.tokens or 10, (row.samples_per_step // row.workers,), device=device)
+    parameters = list(network.parameters())
+    optimizer = make_optimizer(row, parameters)
+    if row.workers > 1:
+        network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
+
+    def loss(data: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(device, torch.bfloat16, row.dtype == "bf16", cache_enabled=False):
+            return nn.functional.cross_entropy(network(data).flatten(0, -2), labels)
+
+    # On the CPU, max-autotune tunes only products with frozen weights.
+    tuning = "max-autotune" if row.gpu else None
+    forward = torch.compile(loss, mode=tuning) if mode == "compiled" else loss
+
+    def step() -> None:
+        optimizer.zero_grad()
+        forward(data, labels).backward()
+        if row.tokens:
+            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+        optimizer.step()
+
+    return Trainee(
+        version=torch.__version__.partition("+")[0],
+        parameters=sum(parameter.numel() for parameter in parameters),
+        step=capture(step) if mode == "graphed" else step,
+        wait=torch.cuda.synchronize if row.gpu else lambda: None,
+        gpu_bytes=take_gpu_peak if row.gpu else int,
+    )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--network", required=True)
-    parser.add_argument("--batch-size", type=int, required=True)
-    parser.add_argument("--max-steps", type=int, required=True)
-    parser.add_argument("--untimed-steps", type=int, required=True)
-    parser.add_argument("--lr", type=float, required=True)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--dtype", choices=["fp32", "bf16"], default="fp32")
-    parser.add_argument("--mode", choices=["eager", "graphed", "compiled"], default="eager")
-    options = parser.parse_args()
-    on_gpu = options.device == "cuda"
-    imported_bytes = peak_resident_bytes()
+def main(row: Row, mode: str) -> None:
+    torch.set_flush_denormal(True)  # Before there are threads, which inherit it.
     torch.backends.cudnn.benchmark = True
-
-    step, labels_per_step = make_step(options)
-    time_steps(step, options.untimed_steps, on_gpu)
-    if on_gpu:
-        # What cudnn.benchmark tried and dropped is not needed for training.
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-    timed_steps = options.max_steps - options.untimed_steps
-    seconds = time_steps(step, timed_steps, on_gpu)
-    result = {
-        "version": torch.__version__,
-        "samples_per_second": timed_steps * labels_per_step / seconds,
-        "peak_memory_bytes": peak_resident_bytes(),
-        "imported_memory_bytes": imported_bytes,
-        "peak_gpu_memory_bytes": torch.cuda.max_memory_reserved() if on_gpu else 0,
-    }
-    print(json.dumps(result))
+    if row.workers > 1:
+        join_job(row)
+    serve(make_trainee(row, mode), row)
+    if row.workers > 1:
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main()
+    main(ROW_BY_NAME[sys.argv[1]], sys.argv[2])
