@@ -46,7 +46,7 @@ bool IsFor(const CLI::ConfigItem& item, const CLI::App& command,
   const std::string section = ToLower(Trim(CLI::detail::join(item.parents, ".")));
   std::vector<std::string> known;
   for (const CLI::App* other : command.get_parent()->get_subcommands({}))
-    known.push_back(other->get_name());
+    if (!other->get_group().empty()) known.push_back(other->get_name());
   RequireUsage(std::ranges::count(known, section) > 0, path, " has '", item.fullname(), "', but '",
                section, "' is not a command; ", SuggestName(section, known));
   return section == command.get_name();
@@ -79,6 +79,8 @@ std::vector<std::string> ReadConfigFile(const std::filesystem::path& path,
   std::vector<std::string> words;
   for (size_t i = 0; i < wholes.size(); ++i) {
     const CLI::ConfigItem& item = wholes[i];
+    RequireUsage(!item.name.starts_with('['), path, " has more on the line of ", item.name,
+                 "; a section's name stands alone");
     // CLI11 takes a line without = for a name, and what comes before a dot for a section.
     RequireUsage(item.fullname().find(':') == std::string::npos &&
                      item.name.find_first_of(" \t") == std::string::npos,
@@ -90,7 +92,13 @@ std::vector<std::string> ReadConfigFile(const std::filesystem::path& path,
     RequireUsage(repeats || item.inputs.size() == 1, path, " gives '", item.name, "' ",
                  item.inputs.size(), " values; expected one");
     for (const std::string& value : (repeats ? lists.at(i) : item).inputs) {
-      RequireUsage(!value.empty(), path, " gives '", item.name, "' no value");
+      // A name alone arrives as "true".
+      RequireUsage(!value.empty() && (value != "true" || option.get_expected_min() == 0), path,
+                   " gives '", item.name, "' no value");
+      RequireUsage(value.front() != '[' || value.find(']') != std::string::npos, path, " gives '",
+                   item.name, "' a list that does not end on its line");
+      RequireUsage(value.front() != '~', path, " gives '", item.name,
+                   "' a path from ~, which only a shell knows; write it out");
       RequireUsage(value.front() != '"' && value.front() != '\'', path, " gives '", item.name,
                    "' a value with no closing quote, or with a # in it");
       words.push_back(StrCat("--", option.get_lnames().front(), "=", value));

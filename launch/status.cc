@@ -25,15 +25,20 @@ constexpr int kRefreshesWithoutJob = 5;
 constexpr std::string_view kRow =
     "{:<12} {:>9} {:>8} {:>10} {:>10} {:>12} {:>12} {:>6} {:>8} {:>8}";
 
-// A job that does not answer has only "pid" and "error".
-Json AskJobs(const StatusOptions& options) {
+// A job that does not answer has only "pid" and "error". Worker 0 has another process id after a
+// restart, so a job that has an id is followed by that.
+Json AskJobs(const StatusOptions& options, const std::string& job_id = "") {
   Json jobs = Json::array();
   for (const StatusAddress& address : ListRunningJobs()) {
-    if (options.pid.value_or(address.pid) != address.pid) continue;
+    const bool named = options.pid.value_or(address.pid) == address.pid;
+    if (!named && job_id.empty()) continue;
     try {
-      if (const auto answer = AskForStatus(address)) jobs.push_back(Json::parse(*answer));
+      const auto answer = AskForStatus(address);
+      if (!answer) continue;
+      Json job = Json::parse(*answer);
+      if (named || job.at("job_id") == job_id) jobs.push_back(std::move(job));
     } catch (const std::exception& error) {
-      jobs.push_back({{"pid", address.pid}, {"error", error.what()}});
+      if (named) jobs.push_back({{"pid", address.pid}, {"error", error.what()}});
     }
   }
   return jobs;
@@ -121,13 +126,15 @@ void ShowStatus(const StatusOptions& options, std::ostream& out) {
   Require(!jobs.empty(),
           options.pid ? StrCat("process ", *options.pid, " is not worker 0 of a job of yours")
                       : "no job of yours has its worker 0 on this host");
+  if (jobs.size() == 1 && jobs[0].contains("error")) Fail(Printable(jobs[0].at("error")));
   if (options.json) {
     out << jobs.dump(2) << '\n';
   } else if (options.once || isatty(STDOUT_FILENO) == 0) {
     for (const std::string& line : FormatJobs(jobs)) out << line << '\n';
   } else {
+    const std::string job_id = jobs[0].value("job_id", "");
     size_t drawn = 0;
-    for (int misses = 0; misses < kRefreshesWithoutJob; jobs = AskJobs(options)) {
+    for (int misses = 0; misses < kRefreshesWithoutJob; jobs = AskJobs(options, job_id)) {
       misses = jobs.empty() ? misses + 1 : 0;
       if (!jobs.empty()) drawn = Redraw(FormatJobs(jobs), drawn, out);
       std::this_thread::sleep_for(kRefreshInterval);

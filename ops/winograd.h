@@ -9,8 +9,7 @@
 namespace shoal {
 
 // A CPU convolution by Winograd's method, which takes up to a quarter of the multiplications for
-// 3x3 and 5x5 kernels. Null where it does not apply or would not be faster. The choice does not
-// depend on the batch size, so neither does a sample's result.
+// 3x3 and 5x5 kernels. Null where it does not apply or would not be faster.
 std::unique_ptr<Operator> MakeWinogradConvolution(const ConvolutionParams& params,
                                                   const OperatorSetup& setup);
 

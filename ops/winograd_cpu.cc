@@ -15,6 +15,7 @@ using enum ConvolutionParams::Input;
 
 // Fewer tiles at a time would stay in nearer caches, but the filters are transformed for each lot.
 constexpr int64_t kMostTilesAtOnce = 96;
+constexpr int64_t kLeastTiles = 8;  // Fewer do not pay for the filters.
 constexpr int64_t kLeastChannels = 16;
 constexpr int64_t kLineFloats = 16;
 
@@ -355,9 +356,11 @@ std::unique_ptr<Operator> MakeWinogradConvolution(const ConvolutionParams& param
     return nullptr;
   }
   const int64_t step = winograd::kSide + 1 - params.kernel[0];
-  const int64_t products =
-      winograd::kPoints * CeilDiv(output.shape[2], step) * CeilDiv(output.shape[3], step);
-  if (2 * products > output.shape[2] * output.shape[3] * params.kernel.size()) return nullptr;
+  const int64_t tiles = CeilDiv(output.shape[2], step) * CeilDiv(output.shape[3], step);
+  const int64_t direct_products = output.shape[2] * output.shape[3] * params.kernel.size();
+  if (2 * tiles * winograd::kPoints > direct_products ||
+      output.shape[0] * tiles < winograd::kLeastTiles)
+    return nullptr;
   if (params.kernel[0] == 3) return std::make_unique<winograd::Convolution<3>>(params, setup);
   return std::make_unique<winograd::Convolution<5>>(params, setup);
 }

@@ -1,6 +1,7 @@
 #include "watch/diagnosis.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 namespace shoal {
@@ -21,6 +22,11 @@ double MedianOfOthers(const std::vector<TimeSpent>& shares, int rank, Activity a
 }
 
 }  // namespace
+
+const char* NameOf(Diagnosis::Cause cause) {
+  constexpr std::array kNames = {"compute", "input", "network", "worker", "other"};
+  return kNames[static_cast<size_t>(cause)];
+}
 
 Diagnosis Diagnose(std::span<const TimeSpent> workers) {
   std::vector<TimeSpent> shares(workers.size());
@@ -50,6 +56,7 @@ Diagnosis Diagnose(std::span<const TimeSpent> workers) {
   if (extra_input < lag / 2) consider(Diagnosis::Cause::kWorker, lag);
   consider(Diagnosis::Cause::kNetwork, found.network);
   consider(Diagnosis::Cause::kInput, input);
+  if (found.other > found.compute) consider(Diagnosis::Cause::kOther, found.other);
   if (found.cause == Diagnosis::Cause::kCompute) found.cost = (*slowest)[Activity::kCompute];
   return found;
 }

@@ -8,7 +8,7 @@ namespace shoal {
 
 // What limits a job's speed. Shares are of the wall time.
 struct Diagnosis {
-  enum class Cause { kCompute, kInput, kNetwork, kWorker };
+  enum class Cause { kCompute, kInput, kNetwork, kWorker, kOther };
 
   // Means over the workers, which add up to 1.
   double input = 0;
@@ -22,6 +22,9 @@ struct Diagnosis {
   int slowest = 0;
   bool holds_up_others = false;  // Whether it is much slower than they are.
 };
+
+// As reports have it: "compute", "input", "network", "worker" or "other".
+const char* NameOf(Diagnosis::Cause cause);
 
 // Takes each worker's time, by rank. The worker that waits least waits only for the network, so
 // what the others wait longer is its doing.

@@ -47,7 +47,12 @@ void MarkHoldUps(std::vector<ProcessStatus>& processes) {
       std::ranges::min_element(processes, {}, &ProcessStatus::silent_seconds)->silent_seconds;
   for (ProcessStatus& process : processes) {
     process.is_silent = process.silent_seconds >= least_silence + kSilentAfterSeconds;
-    process.holds_up_others = process.is_silent;
+    if (process.is_silent) {  // Its rates are out of date.
+      process = {.latest = process.latest,
+                 .silent_seconds = process.silent_seconds,
+                 .is_silent = true,
+                 .holds_up_others = true};
+    }
   }
   const auto is_unknown = [](const TimeSpent& shares) { return shares.total() == 0; };
   if (workers.empty() || std::ranges::any_of(workers, is_unknown) ||
@@ -86,7 +91,14 @@ Json JsonOf(const ProcessStatus& process) {
 std::vector<ProcessStatus> DescribeProcesses(const std::vector<Entry>& entries) {
   std::vector<ProcessStatus> processes(entries.size());
   std::ranges::transform(entries, processes.begin(), Describe);
-  if (!processes.empty()) MarkHoldUps(processes);
+  if (processes.empty()) return processes;
+  // A server does not know the step from which the job has resumed.
+  const Totals first = processes.front().latest.totals;
+  for (ProcessStatus& process : processes) {
+    if (process.latest.role == Role::kServer)
+      process.latest.totals.step += first.step - first.steps;
+  }
+  MarkHoldUps(processes);
   return processes;
 }
 

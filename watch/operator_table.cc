@@ -53,13 +53,13 @@ std::vector<std::string> TabulateCostliestOperators(const protocol::JobProfile& 
   double total_us = 0;
   for (const Cost& cost : costs) total_us += cost.total_us();
   costs.resize(std::min(costs.size(), kMostRows));
-  std::vector<std::string> lines = {fmt::format("{:<22} {:>6} {:>11} {:>11} {:>9}  {}", "operator",
+  std::vector<std::string> lines = {fmt::format("{:<24} {:>6} {:>11} {:>11} {:>9}  {}", "operator",
                                                 "share", "forward ms", "backward ms", "calls",
                                                 "costliest")};
   for (const Cost& cost : costs) {
     const auto costliest =
         std::ranges::max_element(cost.us_by_name, {}, [](const auto& node) { return node.second; });
-    lines.push_back(fmt::format("{:<22} {:>5.1f}% {:>11.1f} {:>11.1f} {:>9}  {}",
+    lines.push_back(fmt::format("{:<24} {:>5.1f}% {:>11.1f} {:>11.1f} {:>9}  {}",
                                 Printable(cost.type), 100 * cost.total_us() / total_us,
                                 cost.forward_us / 1000, cost.backward_us / 1000, cost.calls,
                                 Printable(costliest->first)));

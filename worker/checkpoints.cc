@@ -4,6 +4,7 @@
 #include <glog/logging.h>
 
 #include "data/atomic_file.h"
+#include "worker/usage_error.h"
 #include "worker/weights.h"
 
 namespace shoal {
@@ -24,6 +25,8 @@ std::string ParamsPath(const TrainOptions& options, int64_t epoch) {
 }  // namespace
 
 void RequireWritableOutputs(const TrainOptions& options) {
+  RequireUsage(options.report.empty() || options.report != options.watch.WithEnvironment().profile,
+               "--report and --profile are both ", options.report, "; give each a file of its own");
   if (!options.report.empty()) RequireWritable(options.report);
   if (options.model_prefix.empty()) return;
   RequireWritable(SymbolPath(options.model_prefix));

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <array>
 #include <string>
 
 #include "data/atomic_file.h"
@@ -16,13 +15,12 @@ using Json = nlohmann::ordered_json;
 constexpr int kReportVersion = 1;
 
 Json JsonOf(const Diagnosis& time) {
-  constexpr std::array kCauses = {"compute", "input", "network", "worker"};
   return {{"input", time.input},
           {"compute", time.compute},
           {"network", time.network},
           {"waiting", time.waiting},
           {"other", time.other},
-          {"limited_by", kCauses[static_cast<size_t>(time.cause)]},
+          {"limited_by", NameOf(time.cause)},
           {"slow_worker", time.holds_up_others ? Json(time.slowest) : Json()}};
 }
 

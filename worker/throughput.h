@@ -16,6 +16,18 @@ class Throughput {
     samples_ += samples;
   }
 
+  // Between Start and Stop. What a snapshot waits for is no sign of a slow network or worker.
+  template <class Take>
+  void TimeSnapshot(const Take& take) {
+    const TimeSpent before = Ledger::OfProcess().Read().time;
+    take();
+    const TimeSpent spent = Ledger::OfProcess().Read().time - before;
+    start_ += spent;
+    time_[Activity::kOther] += spent.total();
+    snapshot_seconds_ += spent.total();
+  }
+
+  double snapshot_seconds() const { return snapshot_seconds_; }
   double samples_per_second() const {
     return samples_ == 0 ? 0 : static_cast<double>(samples_) / time_.total();
   }
@@ -25,6 +37,7 @@ class Throughput {
   TimeSpent start_;
   TimeSpent time_;
   int64_t samples_ = 0;
+  double snapshot_seconds_ = 0;
 };
 
 }  // namespace shoal

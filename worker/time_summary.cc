@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <shoal/engine/error.h>
 
@@ -32,6 +33,8 @@ std::string Blame(const Diagnosis& found) {
       return "the network";
     case Cause::kWorker:
       return StrCat("worker ", found.slowest, ", which is slower than the rest");
+    case Cause::kOther:
+      return "other work than computing";
     case Cause::kCompute:
       break;
   }
@@ -41,6 +44,7 @@ std::string Blame(const Diagnosis& found) {
 std::string AdviseOnInput(const TrainOptions& options) {
   if (DataKindOf(options) == DataKind::kImages)
     return "more --data-nthreads, or smaller images from 'shoal pack --resize'";
+  if (options.data_train.empty()) return "more workers, which each read a share";
   return "a --data-train on a faster disk, or more workers, which each read a share";
 }
 
@@ -54,16 +58,21 @@ std::string AdviseOnNetwork(const TrainOptions& options, const std::string& stor
 }
 
 std::string AdviseOnWorker(const TrainOptions& options, const std::string& store) {
-  if (options.split.given()) return "--group2ctx auto, which balances the stages";
-  if (IsAsynchronous(store)) return "another host for that worker";
+  if (options.split.given() && options.split.group2ctx != "auto") {
+    return "--group2ctx auto, which balances the stages";
+  }
+  // Text models clip by the global norm, which asynchronous servers cannot take.
+  const bool clips =
+      options.clip_global_norm.value_or(DataKindOf(options) == DataKind::kText ? 1 : 0) > 0;
+  if (IsAsynchronous(store) || !UsesServers(store) || options.split.given() || clips) {
+    return "freeing that worker's cores, or another host for it";
+  }
   return "freeing that worker's cores, or --kv-store dist_async, in which the others do not wait";
 }
 
-std::string AdviseOnCompute(const Diagnosis& found, const TrainOptions& options) {
-  if (found.other > found.compute)
-    return "a larger --batch-size, since steps are too short to keep a device busy";
+std::string AdviseOnCompute(const TrainOptions& options) {
   if (options.recompute) return "leaving out --recompute, if memory allows";
-  if (options.devices.gpus.empty()) return "--gpus, or workers on more hosts (shoal launch -H)";
+  if (options.devices.gpus.empty()) return "workers on more hosts (shoal launch -H), or on GPUs";
   return BindOptionsOf(options.devices).compute_type == DType::kFloat32
              ? "--dtype bf16"
              : "more --gpus, or workers on more hosts (shoal launch -H)";
@@ -71,9 +80,9 @@ std::string AdviseOnCompute(const Diagnosis& found, const TrainOptions& options)
 
 std::string Advise(const Diagnosis& found, const TrainOptions& options, const std::string& store) {
   if (found.cause == Cause::kInput) return AdviseOnInput(options);
+  if (found.cause == Cause::kOther) return "a larger --batch-size, or less work between the steps";
   if (found.cause == Cause::kNetwork) return AdviseOnNetwork(options, store);
-  return found.cause == Cause::kWorker ? AdviseOnWorker(options, store)
-                                       : AdviseOnCompute(found, options);
+  return found.cause == Cause::kWorker ? AdviseOnWorker(options, store) : AdviseOnCompute(options);
 }
 
 }  // namespace
@@ -87,20 +96,26 @@ Diagnosis DiagnoseJob(const TimeSpent& own, KVStore& store) {
   for (size_t rank = 0; rank < workers.size(); ++rank) {
     std::copy_n(&numbers[width * rank], width, workers[rank].seconds.begin());
   }
+  if (workers.size() == 1 && !UsesServers(store.type())) {  // Its own tables are no network.
+    workers[0][Activity::kCompute] += std::exchange(workers[0][Activity::kExchange], 0);
+  }
   // An asynchronous worker that is done early waits at the end of the epoch.
   const double longest = std::ranges::max_element(workers, {}, &TimeSpent::total)->total();
   for (TimeSpent& worker : workers) worker[Activity::kExchange] += longest - worker.total();
   return Diagnose(workers);
 }
 
-std::vector<std::string> SummarizeTime(const Diagnosis& found, const TrainOptions& options,
-                                       const KVStore& store) {
+std::vector<std::string> SummarizeTime(const Diagnosis& found, const Throughput& own,
+                                       const TrainOptions& options, const KVStore& store) {
   std::string shares =
       StrCat("time: input ", Percent(found.input), ", compute ", Percent(found.compute));
   if (store.num_workers() > 1 || found.network > 0) shares += ", network " + Percent(found.network);
   if (store.num_workers() > 1) shares += ", waiting for a slower worker " + Percent(found.waiting);
-  return {shares + ", other " + Percent(found.other), "limited by " + Blame(found),
-          "try " + Advise(found, options, store.type())};
+  shares += ", other " + Percent(found.other);
+  if (found.cause == Cause::kOther && own.snapshot_seconds() > own.time()[Activity::kOther] / 2) {
+    return {shares, "limited by snapshots", "try a larger --snapshot-steps or --snapshot-seconds"};
+  }
+  return {shares, "limited by " + Blame(found), "try " + Advise(found, options, store.type())};
 }
 
 }  // namespace shoal

@@ -6,6 +6,7 @@
 #include <shoal/kvstore/kvstore.h>
 
 #include "watch/diagnosis.h"
+#include "worker/throughput.h"
 #include "worker/train.h"
 
 namespace shoal {
@@ -14,7 +15,7 @@ namespace shoal {
 Diagnosis DiagnoseJob(const TimeSpent& own, KVStore& store);
 
 // The lines that end a run: where the time went, and the setting that is most likely to help.
-std::vector<std::string> SummarizeTime(const Diagnosis& found, const TrainOptions& options,
-                                       const KVStore& store);
+std::vector<std::string> SummarizeTime(const Diagnosis& found, const Throughput& own,
+                                       const TrainOptions& options, const KVStore& store);
 
 }  // namespace shoal

@@ -223,7 +223,7 @@ Report Trainer::Run(const Observers& observers) {
                                      report.samples_per_second);
   if (report.samples_per_second == 0) return report;
   report.time = DiagnoseJob(throughput_.time(), store_);
-  for (const std::string& line : SummarizeTime(*report.time, options_, store_))
+  for (const std::string& line : SummarizeTime(*report.time, throughput_, options_, store_))
     LOG_IF(INFO, leads) << line;
   return report;
 }
@@ -271,7 +271,7 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
     if (!snapshot) continue;
     SumScores();
     team_.resumption.KeepScore(summed_score_);
-    keeper->Take();
+    throughput_.TimeSnapshot([keeper] { keeper->Take(); });
   }
   engine_.WaitForAll();
   throughput_.Stop(global_samples);

@@ -1,5 +1,4 @@
 // The trainer and its readers, which take the flags of `shoal train`.
-#include <array>
 
 #include "blocking.h"
 #include "data/batch_loader.h"
@@ -24,14 +23,13 @@ TrainOptions ParseFlags(Words flags) {
 
 // The keys are the fields of shoal.TimeShares.
 nb::dict FieldsOf(const Diagnosis& time) {
-  constexpr std::array kCauses = {"compute", "input", "network", "worker"};
   nb::dict fields;
   fields["input"] = time.input;
   fields["compute"] = time.compute;
   fields["network"] = time.network;
   fields["waiting"] = time.waiting;
   fields["other"] = time.other;
-  fields["limited_by"] = kCauses.at(static_cast<size_t>(time.cause));
+  fields["limited_by"] = NameOf(time.cause);
   fields["slow_worker"] = time.holds_up_others ? std::optional(time.slowest) : std::nullopt;
   return fields;
 }

@@ -52,6 +52,13 @@ TEST_F(Blame, FallsOnASlowReader) {
               AllOf(HasSubstr("limited by the input"), HasSubstr("try more --data-nthreads")));
 }
 
+TEST_F(Blame, FallsOnSnapshotsAtEveryStep) {
+  EXPECT_THAT(Succeed(Shoal("train --network mlp --dataset synthetic --num-examples 64 "
+                            "--batch-size 1 --optimizer adam "
+                            "--max-steps 30 --snapshot-dir kept --snapshot-steps 1")),
+              AllOf(HasSubstr("limited by snapshots"), HasSubstr("--snapshot-steps")));
+}
+
 TEST_F(Blame, FallsOnComputeOtherwise) {
   EXPECT_THAT(
       Succeed(Shoal("train --network lenet --dataset synthetic --batch-size 256 --max-steps 10")),

@@ -76,6 +76,10 @@ TEST_F(Config, AMistakeIsNamed) {
   EXPECT_THAT(Reading("[trian]\nlr = 1"), FailsWith("job.toml", "'trian'", "train"));
   EXPECT_THAT(Reading("lr: 0.1"), FailsWith("job.toml", "NAME = VALUE"));
   EXPECT_THAT(Reading("lr ="), FailsWith("job.toml", "'lr'"));
+  EXPECT_THAT(Reading("logdir"), FailsWith("job.toml", "'logdir' no value"));
+  EXPECT_THAT(Reading("logdir = ~/runs"), FailsWith("job.toml", "from ~"));
+  EXPECT_THAT(Reading("[train] # Mine"), FailsWith("job.toml", "stands alone"));
+  EXPECT_THAT(Reading("freeze = [\n\"a\"]"), FailsWith("job.toml", "does not end on its line"));
   EXPECT_THAT(Reading("lr = 0,1"), FailsWith("--lr", "0,1"));
   EXPECT_THAT(Reading("logdir = \"runs"), FailsWith("job.toml", "closing quote"));
   EXPECT_THAT(Reading(std::string("l\0r\0", 4)), FailsWith("job.toml", "UTF-16"));

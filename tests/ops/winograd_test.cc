@@ -90,7 +90,7 @@ TEST(Winograd, MatchesPlainLoopsOnAnyNumberOfThreads) {
     const ScopedCpuThreads threads(large ? 1 : static_cast<int>(pick({1, 2, 3, 6})));
     const int64_t side = large ? 5 : pick({3, 5});
     const Shape pad{pick({0, 1, 2}), pick({0, 1, 3})};
-    const TensorSpec out = images(large ? 18 : pick({1, 2, 5}), pick({7, 8}), pick({7, 8, 11}));
+    const TensorSpec out = images(large ? 18 : pick({2, 3, 5}), pick({7, 8}), pick({7, 8, 11}));
     const TensorSpec in = images(out.shape[0], out.shape[2] + side - 1 - 2 * pad[0],
                                  out.shape[3] + side - 1 - 2 * pad[1]);
     Operand x(in, random);

@@ -79,6 +79,7 @@ TEST(Status, ASilentProcessIsBlamedBeforeASlowOne) {
   const std::vector<ProcessStatus> processes = DescribeProcesses(board.Read(At(10)));
   EXPECT_TRUE(processes.at(0).holds_up_others);
   EXPECT_EQ(processes[0].silent_seconds, 4);
+  EXPECT_EQ(processes[0].steps_per_second, 0);
   EXPECT_FALSE(processes.at(1).holds_up_others);
 }
 

@@ -31,7 +31,7 @@ class TimeShares:
     network: float
     waiting: float  # For a slower worker.
     other: float
-    limited_by: Literal["compute", "input", "network", "worker"]
+    limited_by: Literal["compute", "input", "network", "worker", "other"]
     slow_worker: int | None  # The rank of one that holds up the others.
 
 
