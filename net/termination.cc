@@ -1,5 +1,7 @@
 #include "net/termination.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 #include <mutex>
@@ -11,6 +13,15 @@ std::mutex mutex;
 struct sigaction former_action;
 std::atomic<int> watches = 0;
 std::atomic<bool> requested = false;
+std::atomic<pid_t> watcher = 0;
+
+// A forked child takes no snapshots, so the signal ends it as usual.
+void OnTermination(int number) {
+  requested = true;
+  if (getpid() == watcher) return;
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
 
 }  // namespace
 
@@ -18,7 +29,8 @@ TerminationWatch::TerminationWatch() {
   const std::lock_guard lock(mutex);
   if (watches++ > 0) return;
   struct sigaction action {};
-  action.sa_handler = [](int) { requested = true; };
+  watcher = getpid();
+  action.sa_handler = OnTermination;
   action.sa_flags = SA_RESTART;
   sigaction(SIGTERM, &action, &former_action);
 }

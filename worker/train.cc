@@ -9,7 +9,6 @@
 #include "kvstore/backends.h"
 #include "kvstore/origin.h"
 #include "kvstore/store_types.h"
-#include "net/job.h"
 #include "worker/checkpoints.h"
 #include "worker/click_replica.h"
 #include "worker/planning.h"
@@ -63,7 +62,6 @@ Report Finish(const TrainOptions& options, Report report, const std::vector<Cont
     report.peak_gpu_memory_bytes =
         std::max(report.peak_gpu_memory_bytes, GetPoolStats(device).peak_bytes);
   }
-  report.restarts = static_cast<int>(JobConfig::GenerationFromEnvironment());
   if (store.rank() == 0 && !options.report.empty()) WriteReport(options.report, report);
   store.Close();
   return report;

@@ -12,6 +12,7 @@
 
 #include "kvstore/store_types.h"
 #include "worker/base_of.h"
+#include "net/job.h"
 #include "worker/checkpoints.h"
 #include "worker/corrupt_count.h"
 #include "worker/time_summary.h"
@@ -187,6 +188,7 @@ Report Trainer::Run(const Observers& observers) {
                 .global_batch_size = train_loader_.sharding().global_batch_size,
                 .epochs = std::max<int64_t>(0, first_step - 1) / length_.steps_per_epoch,
                 .top_k = options_.top_k};
+  report.restarts = static_cast<int>(JobConfig::GenerationFromEnvironment());
   LOG_IF(INFO, leads) << "training on " << DescribeData(problem_) << " for " << length_.steps
                       << " steps, with a global batch of " << report.global_batch_size;
   LOG_IF(INFO, leads && !problem_.model.tuning().frozen_weights.empty())

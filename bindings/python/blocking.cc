@@ -5,14 +5,12 @@
 
 #include <atomic>
 #include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include <shoal/engine/error.h>
 
-#include "net/termination.h"
 #include "sharing.h"
 
 namespace shoal::python {
@@ -32,7 +30,6 @@ bool callbacks_are_abandoned = false;
 std::atomic<bool> started = false;  // Whether there may be threads, which a fork does not copy.
 bool forked = false;
 thread_local bool runs_exit = false;
-thread_local sigset_t mask_before_fork;
 
 void RaiseIfExiting() {
   if (!exiting || runs_exit) return;
@@ -58,23 +55,6 @@ void StopOtherThreads() {
 
 [[noreturn]] void SleepUntilProcessEnds() {
   while (true) pause();
-}
-
-// A SIGTERM for the child then waits until it has its own handler.
-void BeginFork() {
-  sigset_t termination;
-  sigemptyset(&termination);
-  sigaddset(&termination, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &termination, &mask_before_fork);
-}
-
-void EndFork() { pthread_sigmask(SIG_SETMASK, &mask_before_fork, nullptr); }
-
-// The child takes no snapshots, and multiprocessing waits for ever for one that outlives SIGTERM.
-void EndForkInChild() {
-  forked = started;
-  if (TerminationIsWatched()) std::signal(SIGTERM, SIG_DFL);
-  EndFork();
 }
 
 // The exit would wait for the engine's tasks and threads, which only the parent has.
@@ -151,7 +131,7 @@ nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
 }
 
 void BindLifetime(nb::module_& module) {
-  pthread_atfork(BeginFork, EndFork, EndForkInChild);
+  pthread_atfork(nullptr, nullptr, [] { forked = started; });
   Py_AtExit(CancelPendingWork);
   module.def("stop_other_threads", StopOtherThreads).def("keep_for_ever", [](nb::handle object) {
     object.inc_ref();

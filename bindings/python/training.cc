@@ -3,7 +3,6 @@
 #include "blocking.h"
 #include "data/batch_loader.h"
 #include "launch/command_line.h"
-#include "net/job.h"
 #include "net/log.h"
 #include "worker/problem.h"
 #include "worker/usage_error.h"
@@ -52,7 +51,7 @@ nb::dict FieldsOf(const Report& report) {
   fields["val_top_k_accuracy"] =
       report.top_k > 0 ? validation(&Score::top_k_accuracy) : std::nullopt;
   fields["val_auc"] = report.validation_auc;
-  fields["restarts"] = JobConfig::GenerationFromEnvironment();  // Only the last report has it.
+  fields["restarts"] = report.restarts;
   fields["time"] = report.time ? nb::object(FieldsOf(*report.time)) : nb::none();
   return fields;
 }
