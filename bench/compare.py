@@ -78,7 +78,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/run", description=__doc__)
     names = ", ".join(ROW_BY_NAME)
     parser.add_argument("rows", nargs="*", help=f"of {names}; by default, all that can run here")
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the steps of a turn")
     writing = parser.add_mutually_exclusive_group()
     writing.add_argument("--print-only", action="store_true", help="change no file")

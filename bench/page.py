@@ -10,6 +10,11 @@ from rows import MEMORY_TARGET
 
 BEGIN = "<!-- bench/run writes from here -->"
 END = "<!-- to here -->"
+LIMITS = """\
+The limit of speed is a step's FLOPs at the best rate of a matrix product in the same turns, or its
+exchanged bytes at the rate of a copy if that takes longer. The FLOPs are those of direct
+convolutions, so Winograd's method can pass it. The limit of memory is the weights, their gradients
+and the optimizer's states."""
 Cells = list[str]
 
 
@@ -93,6 +98,7 @@ def describe(results: list[Result]) -> str:
             " | Limit | Shoal reaches",
             (cells for result in results for cells in speed_rows(result)),
         ),
+        LIMITS,
         table(
             "Peak memory, MiB | Shoal | PyTorch | MXNet | Over PyTorch | Target | Limit",
             (memory_row(result) for result in results if result.memory_ratios()),
