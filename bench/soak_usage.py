@@ -33,6 +33,10 @@ class Change(NamedTuple):
     early: Holding
     late: Holding
 
+    def weight(self) -> tuple[float, int]:
+        """A tie goes to the busier process, and not to the guard that only passes on signals."""
+        return self.late.kib - self.early.kib, self.late.descriptors
+
     @property
     def grew(self) -> bool:
         kib, *counts = (late - early for early, late in zip(self.early, self.late, strict=True))
@@ -86,7 +90,7 @@ class Usage:
             kinds[change.name.split()[0]].append(change)
         lines = ["| Process | Watched | KiB | Descriptors | Threads |", "|---" * 5 + "|"]
         for kind, changes in kinds.items():
-            _, early, late = max(changes, key=lambda one: one.late.kib - one.early.kib)
+            _, early, late = max(changes, key=Change.weight)
             cells = [f"{a:,.0f} to {b:,.0f}" for a, b in zip(early, late, strict=True)]
             lines.append(f"| {kind} | {len(changes)} | {' | '.join(cells)} |")
         return "\n".join(lines)
