@@ -11,8 +11,8 @@
 #include <shoal/engine/error.h>
 
 #include "kvstore/store_types.h"
-#include "worker/base_of.h"
 #include "net/job.h"
+#include "worker/base_of.h"
 #include "worker/checkpoints.h"
 #include "worker/corrupt_count.h"
 #include "worker/time_summary.h"
