@@ -1,13 +1,15 @@
 #!/usr/bin/env python3
 """Measures what metrics and profiling cost a job of 2 workers and 1 server.
 
-A machine's speed drifts by more than these cost, so the sides take many short turns, in a shuffled
-order. The side `plain again` shows what noise is left.
+A machine's speed drifts by more than these cost. So throughput is compared over many short turns in
+a shuffled order, and processor time with all sides running at once, where any drift is common to
+them. The side `plain again` shows what noise is left.
 """
 
 import argparse
 import json
 import math
+import os
 import random
 import re
 import statistics
@@ -15,7 +17,10 @@ import subprocess
 import tempfile
 import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 SIDES = {
     "plain": [],
@@ -23,8 +28,13 @@ SIDES = {
     "metrics": ["--metrics-port=0"],
     "profile": ["--profile=trace.json"],
 }
-STEPS = {"mlp": 600, "lenet": 100}
+STEPS = {"mlp": 600, "lenet": 80}
 SCRAPE_SECONDS = 0.5  # Prometheus's default is 60.
+
+
+class Run(NamedTuple):
+    samples_per_second: float
+    processor_seconds: float  # Of the whole job, with its start and the writing of a trace.
 
 
 def scrape(address: str, ended: threading.Event) -> None:
@@ -36,40 +46,51 @@ def scrape(address: str, ended: threading.Event) -> None:
             return
 
 
-def samples_per_second(shoal: Path, network: str, flags: list[str]) -> float:
-    train = [f"--network={network}", f"--max-steps={STEPS[network]}", "--dataset=synthetic"]
-    train += ["--lr=0.01", "--num-examples=1000000", "--report=report.json", *flags]
-    command = [str(shoal), "launch", "-n2", "-s1", "--", str(shoal), "train", *train]
+def train(shoal: Path, network: str, side: str) -> Run:
+    flags = [f"--network={network}", f"--max-steps={STEPS[network]}", "--dataset=synthetic"]
+    flags += ["--lr=0.01", "--num-examples=100000", "--report=report.json", *SIDES[side]]
+    command = [str(shoal), "launch", "-n2", "-s1", "--", str(shoal), "train", *flags]
     ended = threading.Event()
-    with tempfile.TemporaryDirectory() as folder:
-        with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as job:
-            for line in job.stderr or []:
-                if address := re.search(r"http://\S+", line):
-                    threading.Thread(target=scrape, args=(address[0], ended)).start()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as job,
+    ):
+        for line in job.stderr or []:
+            if address := re.search(r"http://\S+", line):
+                threading.Thread(target=scrape, args=(address[0], ended)).start()
         ended.set()
-        if job.returncode != 0:
+        _, status, usage = os.wait4(job.pid, 0)
+        if status != 0:
             raise SystemExit(f"{' '.join(command)} failed: {line}")
-        return float(json.loads(Path(folder, "report.json").read_text())["samples_per_second"])
+        report = json.loads(Path(folder, "report.json").read_text())
+    return Run(report["samples_per_second"], usage.ru_utime + usage.ru_stime)
+
+
+def over_plain(turns: list[dict[str, float]], side: str) -> str:
+    """The geometric mean, with two standard errors on each side."""
+    logs = [math.log(turn[side] / turn["plain"]) for turn in turns]
+    mean, error = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+    return f"{math.exp(mean):.3f} ({math.exp(mean - error):.3f} to {math.exp(mean + error):.3f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shoal", type=Path, default=Path(__file__).parent / "../build/bin/shoal")
     parser.add_argument("--network", choices=STEPS, default="lenet")
-    parser.add_argument("--turns", type=int, default=40)
+    parser.add_argument("--turns", type=int, default=16)
     options = parser.parse_args()
+    run = partial(train, options.shoal.resolve(), options.network)
     order = random.Random(0)
-    logs: dict[str, list[float]] = {side: [] for side in SIDES}
+    speeds, times = [], []
     for _ in range(options.turns):
-        for side in order.sample(list(SIDES), len(SIDES)):
-            speed = samples_per_second(options.shoal.resolve(), options.network, SIDES[side])
-            logs[side].append(math.log(speed))
-    print("| Side | Throughput over plain | 95% interval |\n|---|---|---|")
+        sides = order.sample(list(SIDES), len(SIDES))
+        speeds.append({side: run(side).samples_per_second for side in sides})
+        with ThreadPoolExecutor(len(sides)) as pool:
+            runs = zip(sides, pool.map(run, sides), strict=True)
+        times.append({side: one.processor_seconds for side, one in runs})
+    print("| Side | Throughput over plain | Processor time over plain |\n|---|---|---|")
     for side in list(SIDES)[1:]:
-        gains = [own - plain for own, plain in zip(logs[side], logs["plain"], strict=True)]
-        mean, error = statistics.mean(gains), 2 * statistics.stdev(gains) / math.sqrt(len(gains))
-        low, middle, high = (math.exp(mean + sign * error) for sign in (-1, 0, 1))
-        print(f"| {side} | {middle:.3f} | {low:.3f} to {high:.3f} |")
+        print(f"| {side} | {over_plain(speeds, side)} | {over_plain(times, side)} |")
 
 
 if __name__ == "__main__":
