@@ -1,23 +1,23 @@
 #include "server/row_table.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <limits>
 #include <utility>
 
 #include "engine/random.h"
 #include "engine/text.h"
 #include "net/row_hash.h"
+#include "server/row_map.h"
 
 namespace shoal::protocol {
 namespace {
 
 // So many lookups have their cache misses under way together.
 constexpr size_t kBlockIds = 128;
-// What a budget counts for an id in the map: 17 bytes, when the map is at its emptiest.
+// What a budget counts for an id in the map: 16 bytes, when the map is at its emptiest.
 constexpr int64_t kIndexBytes = 40;
 // Eviction walks through the whole map, so it makes room for many steps.
 constexpr double kShareKept = 0.875;
@@ -30,29 +30,24 @@ void ForEachBlock(std::span<const uint64_t> ids, const Visit& visit) {
   }
 }
 
+// For a short row, a call to memmove would cost more than the copying.
+void CopyRow(const float* from, int64_t width, float* to) {
+  constexpr int64_t kPiece = 16;
+  int64_t done = 0;
+  for (; done + kPiece <= width; done += kPiece) {
+    std::memcpy(to + done, from + done, kPiece * sizeof(float));
+  }
+  std::copy(from + done, from + width, to + done);
+}
+
 }  // namespace
-
-struct RowTable::Entry {
-  static constexpr uint32_t kMaxSlots = std::numeric_limits<int32_t>::max();
-
-  bool is_row() const { return place >= 0; }
-  uint32_t slot() const { return place; }
-  int64_t sightings() const { return -1 - place; }
-  void SetSightings(int64_t count) { place = static_cast<int32_t>(-1 - count); }
-
-  int32_t place = -1;
-  uint32_t stamp = 0;
-};
 
 // A map that grows needs its old and its new memory at once, and holds up the server meanwhile.
 // In parts, both are small.
 struct RowTable::Index {
-  using Map = absl::flat_hash_map<uint64_t, Entry, HashOfId, std::equal_to<>,
-                                  HugePageAllocator<std::pair<const uint64_t, Entry>>>;
+  RowMap& Of(uint64_t id) { return parts[PartOfId(id)]; }
 
-  Map& Of(uint64_t id) { return parts[PartOfId(id)]; }
-
-  std::array<Map, kTableParts> parts;
+  std::array<RowMap, kTableParts> parts;
 };
 
 RowTable::RowTable(TableSpec spec, std::shared_ptr<const Optimizer> optimizer)
@@ -74,28 +69,24 @@ void RowTable::UseOptimizer(std::shared_ptr<const Optimizer> optimizer, bool afr
   rows_.Reshape(row_floats(), /*kept=*/spec_.width, num_slots_);
 }
 
-const RowTable::Entry* RowTable::Find(uint64_t id) const {
-  const Index::Map& map = index_->Of(id);
-  const auto found = map.find(id);
-  return found == map.end() ? nullptr : &found->second;
-}
+const RowEntry* RowTable::Find(uint64_t id) const { return index_->Of(id).Find(id); }
 
 // GCC drops a call to a function that only prefetches, so this one has a fence and makes no calls.
 [[gnu::flatten]] void RowTable::Prefetch(std::span<const uint64_t> ids) const {
-  for (const uint64_t id : ids) index_->Of(id).prefetch(id);
+  for (const uint64_t id : ids) index_->Of(id).Prefetch(id);
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-RowTable::Entry& RowTable::FindOrAdd(uint64_t id) {
-  const auto [entry, is_new] = index_->Of(id).try_emplace(id);
+RowEntry& RowTable::FindOrAdd(uint64_t id) {
+  const auto [entry, is_new] = index_->Of(id).FindOrAdd(id);
   if (is_new) ++state_.candidates;
-  return entry->second;
+  return entry;
 }
 
 // Leaves the value unset.
-void RowTable::Admit(Entry& entry) {
+void RowTable::Admit(RowEntry& entry) {
   if (free_slots_.empty()) {
-    Require(num_slots_ < Entry::kMaxSlots, "table '", spec_.name, "' has ", num_slots_,
+    Require(num_slots_ < RowEntry::kMaxSlots, "table '", spec_.name, "' has ", num_slots_,
             " rows on one server, which is the limit; add servers");
     rows_.Reserve(num_slots_ + 1);
     entry.place = static_cast<int32_t>(num_slots_++);
@@ -124,15 +115,15 @@ void RowTable::Read(std::span<const uint64_t> ids, bool peeks, float* values) co
   const int64_t width = spec_.width;
   ForEachBlock(ids, [&](std::span<const uint64_t> block, size_t first) {
     Prefetch(block);
-    std::array<Entry, kBlockIds> entries;
+    std::array<RowEntry, kBlockIds> entries;
     for (size_t i = 0; i < block.size(); ++i) {
-      if (const Entry* entry = Find(block[i])) entries[i] = *entry;
+      if (const RowEntry* entry = Find(block[i])) entries[i] = *entry;
       if (entries[i].is_row()) rows_.Prefetch(entries[i].slot(), width);
     }
     for (size_t i = 0; i < block.size(); ++i) {
       float* value = values + (first + i) * width;
       if (entries[i].is_row()) {
-        std::copy_n(rows_[entries[i].slot()], width, value);
+        CopyRow(rows_[entries[i].slot()], width, value);
       } else if (!peeks && entries[i].sightings() + 1 >= spec_.admit_after) {
         WriteInitialValue(block[i], value);
       } else {
@@ -161,10 +152,10 @@ void RowTable::UpdateBlock(std::span<const uint64_t> ids, const float* gradients
   const int64_t width = spec_.width;
   Prefetch(ids);
   std::array<uint32_t, kBlockIds> slots;
+  std::array<size_t, kBlockIds> places;  // Among the ids.
   size_t count = 0;
-  gradients_.resize(std::max<size_t>(gradients_.size(), ids.size() * width));
   for (size_t i = 0; i < ids.size(); ++i) {
-    Entry& entry = FindOrAdd(ids[i]);
+    RowEntry& entry = FindOrAdd(ids[i]);
     entry.stamp = state_.clock;
     if (!entry.is_row()) {
       entry.SetSightings(entry.sightings() + 1);
@@ -173,11 +164,18 @@ void RowTable::UpdateBlock(std::span<const uint64_t> ids, const float* gradients
       WriteInitialValue(ids[i], rows_[entry.slot()]);
     }
     rows_.Prefetch(entry.slot(), row_floats());
-    std::copy_n(gradients + i * width, width, gradients_.data() + count * width);
+    places[count] = i;
     slots[count++] = entry.slot();
   }
-  if (optimizer_) return RunOptimizer(std::span(slots).first(count), gradients_.data());
-  for (size_t i = 0; i < count; ++i) std::copy_n(&gradients_[i * width], width, rows_[slots[i]]);
+  if (count < ids.size()) {
+    gradients_.resize(std::max<size_t>(gradients_.size(), count * width));
+    for (size_t i = 0; i < count; ++i) {
+      CopyRow(gradients + places[i] * width, width, &gradients_[i * width]);
+    }
+    gradients = gradients_.data();
+  }
+  if (optimizer_) return RunOptimizer(std::span(slots).first(count), gradients);
+  for (size_t i = 0; i < count; ++i) CopyRow(gradients + i * width, width, rows_[slots[i]]);
 }
 
 void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradients) {
@@ -194,7 +192,7 @@ void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradie
       }
     }
   };
-  for_each_run([width](const float* kept, float* gathered) { std::copy_n(kept, width, gathered); });
+  for_each_run([width](const float* kept, float* gathered) { CopyRow(kept, width, gathered); });
   const WeightUpdate update{.weight = gathered_.data(),
                             .gradient = gradients,
                             .states = gathered_.data() + size,
@@ -203,7 +201,7 @@ void RowTable::RunOptimizer(std::span<const uint32_t> slots, const float* gradie
                             .lr_mult = spec_.lr_mult,
                             .wd_mult = spec_.wd_mult};
   optimizer_->Update({}, std::span(&update, 1));
-  for_each_run([width](float* kept, const float* gathered) { std::copy_n(gathered, width, kept); });
+  for_each_run([width](float* kept, const float* gathered) { CopyRow(gathered, width, kept); });
 }
 
 void RowTable::Reset(const TableState& state) {
@@ -218,7 +216,7 @@ void RowTable::Write(std::span<const std::byte> records, int64_t runs) {
     const Record record = TakeRecord(records, spec_.width * runs);
     const auto [id, stamp, sightings] = record.header;
     if (stamp < state_.horizon) continue;
-    Entry& entry = FindOrAdd(id);
+    RowEntry& entry = FindOrAdd(id);
     if (stamp < entry.stamp || (entry.is_row() && sightings > 0)) continue;
     entry.stamp = stamp;
     if (sightings > 0) {
@@ -233,15 +231,15 @@ void RowTable::Write(std::span<const std::byte> records, int64_t runs) {
 
 std::vector<uint64_t> RowTable::ListIds(int part, int64_t least_stamp) const {
   std::vector<uint64_t> ids;
-  for (const auto& [id, entry] : index_->parts.at(part)) {
+  index_->parts.at(part).ForEach([&](uint64_t id, const RowEntry& entry) {
     if (entry.stamp >= least_stamp) ids.push_back(id);
-  }
+  });
   std::ranges::sort(ids);
   return ids;
 }
 
 void RowTable::AppendRecord(uint64_t id, int64_t runs, std::vector<std::byte>& records) const {
-  const Entry* entry = Find(id);
+  const RowEntry* entry = Find(id);
   if (entry == nullptr) return;
   const auto sightings = static_cast<uint32_t>(entry->is_row() ? 0 : entry->sightings());
   AppendBytes(records, RecordHeader{id, entry->stamp, sightings});
@@ -272,12 +270,12 @@ void RowTable::KeepToBudget() {
 int64_t RowTable::ChooseHorizon(double share) const {
   std::vector<std::pair<int64_t, int64_t>> sample;
   int64_t total = 0;
-  for (const Index::Map& part : index_->parts) {
+  for (const RowMap& part : index_->parts) {
     if (sample.size() >= kEvictionSample) break;
-    for (const auto& [id, entry] : part) {
+    part.ForEach([&](uint64_t /*id*/, const RowEntry& entry) {
       total +=
           sample.emplace_back(entry.stamp, kIndexBytes + (entry.is_row() ? row_bytes() : 0)).second;
-    }
+    });
   }
   std::ranges::sort(sample);
   auto left = static_cast<int64_t>(share * static_cast<double>(total));
@@ -290,9 +288,8 @@ int64_t RowTable::ChooseHorizon(double share) const {
 
 void RowTable::Evict(int64_t horizon) {
   state_.horizon = horizon;
-  for (Index::Map& part : index_->parts) {
-    absl::erase_if(part, [&](const auto& item) {
-      const Entry& entry = item.second;
+  for (RowMap& part : index_->parts) {
+    part.EraseIf([&](const RowEntry& entry) {
       if (entry.stamp >= horizon) return false;
       if (entry.is_row()) free_slots_.push_back(entry.slot());
       --(entry.is_row() ? state_.rows : state_.candidates);

@@ -11,8 +11,10 @@
 
 namespace shoal::protocol {
 
+struct RowEntry;
+
 // One server's share of a table: a hash map from ids to slots, and the slots' rows and optimizer
-// states in slabs. No result depends on the order within the map, which differs between runs.
+// states in slabs. No result depends on the order within the map.
 class RowTable {
  public:
   // `optimizer` may be null.
@@ -42,13 +44,12 @@ class RowTable {
   void AppendRecord(uint64_t id, int64_t runs, std::vector<std::byte>& records) const;
 
  private:
-  struct Entry;
   struct Index;
 
-  const Entry* Find(uint64_t id) const;
+  const RowEntry* Find(uint64_t id) const;
   void Prefetch(std::span<const uint64_t> ids) const;
-  Entry& FindOrAdd(uint64_t id);
-  void Admit(Entry& entry);
+  RowEntry& FindOrAdd(uint64_t id);
+  void Admit(RowEntry& entry);
   void WriteInitialValue(uint64_t id, float* value) const;
   void UpdateBlock(std::span<const uint64_t> ids, const float* gradients);
   void RunOptimizer(std::span<const uint32_t> slots, const float* gradients);
@@ -69,7 +70,7 @@ class RowTable {
   uint32_t num_slots_ = 0;
   std::vector<uint32_t> free_slots_;
   std::vector<float> gathered_;   // A block's values and states, as the optimizer wants them.
-  std::vector<float> gradients_;  // Of a block's admitted ids.
+  std::vector<float> gradients_;  // Of a block's admitted ids, if it has others.
 };
 
 }  // namespace shoal::protocol
