@@ -12,6 +12,7 @@
 
 #include "engine/cuda/check.h"
 #include "engine/gpu.h"
+#include "ops/cuda/cudnn.h"
 #include "ops/cuda/plan_file.h"
 #include "ops/workspace.h"
 
@@ -144,17 +145,11 @@ int64_t ChoosePlan(const RunContext& run, const ConvolutionProblem& problem, Cud
 }  // namespace
 
 const ConvolutionPlan& ConvolutionPlan::For(int device, const ConvolutionProblem& problem) {
-  // Also guards the statics above, and keeps two timings from disturbing each other.
-  static std::mutex mutex;
+  // Also guards the statics here and above, and keeps two timings from disturbing each other.
+  const CudnnPlanning planning(device);
   static auto* const plans = new std::map<std::pair<int, std::string>, const ConvolutionPlan*>;
-  static auto* const streams = new std::map<int, GpuStream>;
-  const std::lock_guard lock(mutex);
   const ConvolutionPlan*& plan = (*plans)[{device, problem.Describe()}];
-  if (plan != nullptr) return *plan;
-  GpuStream& stream = (*streams)[device];
-  if (stream == nullptr) stream = CreateStream(device, /*urgent=*/false);
-  SetDevice(device);
-  plan = new ConvolutionPlan({Context::Gpu(device), stream}, problem);
+  if (plan == nullptr) plan = new ConvolutionPlan(planning.run(), problem);
   return *plan;
 }
 

@@ -31,7 +31,7 @@ CudnnPlanning::CudnnPlanning(int device) {
   GpuStream& stream = (*streams)[device];
   if (stream == nullptr) stream = CreateStream(device, /*urgent=*/false);
   SetDevice(device);
-  handle_ = CudnnHandleFor({Context::Gpu(device), stream});
+  run_ = {Context::Gpu(device), stream};
 }
 
 }  // namespace shoal::gpu

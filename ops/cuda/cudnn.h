@@ -24,16 +24,17 @@ void CheckCudnn(cudnnStatus_t status, const char* action);
 // The stream's own handle, for the thread that is using the stream.
 cudnnHandle_t CudnnHandleFor(const RunContext& run);
 
-// Selects a GPU and lends a handle for questions that enqueue nothing, to one thread at a time.
+// Selects a GPU and lends a stream and its handle for making plans, to one thread at a time.
 class CudnnPlanning {
  public:
   explicit CudnnPlanning(int device);
 
-  cudnnHandle_t handle() const { return handle_; }
+  const RunContext& run() const { return run_; }
+  cudnnHandle_t handle() const { return CudnnHandleFor(run_); }
 
  private:
   std::unique_lock<std::mutex> lock_;
-  cudnnHandle_t handle_ = nullptr;
+  RunContext run_;
 };
 
 }  // namespace shoal::gpu

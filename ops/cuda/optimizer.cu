@@ -1,4 +1,4 @@
-#include "ops/cuda/launch.cuh"
+#include "ops/cuda/warp_rows.cuh"
 #include "ops/optimizer_kernels.h"
 
 namespace shoal {
@@ -76,10 +76,7 @@ __global__ void __launch_bounds__(gpu::kBlockThreads)
 
 // Sums take a warp each, and so need neither shared memory nor atomics.
 __device__ Squares SumOverWarp(Squares sum) {
-  for (int gap = gpu::kWarpThreads / 2; gap > 0; gap /= 2) {
-    sum += Squares{__shfl_xor_sync(~0U, sum.values, gap), __shfl_xor_sync(~0U, sum.step, gap)};
-  }
-  return sum;
+  return {gpu::SumOfRow(sum.values), gpu::SumOfRow(sum.step)};
 }
 
 __device__ Squares SumTerms(const Squares* terms, int64_t count) {

@@ -1,5 +1,5 @@
 #include "ops/cuda/gpu_kernel.h"
-#include "ops/cuda/launch.cuh"
+#include "ops/cuda/warp_rows.cuh"
 #include "ops/softmax_output.h"
 #include "ops/workspace.h"
 
@@ -7,60 +7,45 @@ namespace shoal {
 namespace {
 
 using gpu::kBlockThreads;
+using gpu::kWarpRows;
 using gpu::kWarpThreads;
 
-constexpr unsigned kWholeWarp = 0xFFFFFFFF;
-constexpr int kBlockWarps = kBlockThreads / kWarpThreads;
+// `output` may be `data`.
+struct Softmax {
+  SoftmaxOutputGeometry geometry;
+  const float* data;
+  float* output;
 
-template <class T>
-__device__ T WarpSum(T value) {
-  for (int gap = kWarpThreads / 2; gap > 0; gap /= 2) {
-    value += __shfl_xor_sync(kWholeWarp, value, gap);
-  }
-  return value;
-}
-
-__device__ float WarpMax(float value) {
-  for (int gap = kWarpThreads / 2; gap > 0; gap /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kWholeWarp, value, gap));
-  }
-  return value;
-}
-
-// A warp takes one softmax at a time. `output` may be `data`.
-__global__ void __launch_bounds__(kBlockThreads)
-    SoftmaxKernel(SoftmaxOutputGeometry geometry, const float* data, float* output) {
-  const int64_t begin = threadIdx.x * geometry.inner;
-  const int64_t end = geometry.classes * geometry.inner;
-  const int64_t stride = kWarpThreads * geometry.inner;
-  for (int64_t row = int64_t{blockIdx.x} * kBlockWarps + threadIdx.y; row < geometry.labels();
-       row += int64_t{gridDim.x} * kBlockWarps) {
+  __device__ void operator()(int64_t row) const {
+    const int64_t begin = threadIdx.x * geometry.inner;
+    const int64_t end = geometry.classes * geometry.inner;
+    const int64_t stride = kWarpThreads * geometry.inner;
     const float* x = data + geometry.FirstClassOf(row);
     float* p = output + geometry.FirstClassOf(row);
     float largest = -INFINITY;
     for (int64_t i = begin; i < end; i += stride) largest = fmaxf(largest, x[i]);
-    largest = WarpMax(largest);
+    largest = gpu::LargestOfRow(largest);
     float sum = 0;
     for (int64_t i = begin; i < end; i += stride) sum += expf(x[i] - largest);
-    sum = WarpSum(sum);
+    sum = gpu::SumOfRow(sum);
     for (int64_t i = begin; i < end; i += stride) p[i] = expf(x[i] - largest) / sum;
   }
-}
+};
 
 // For one block.
 __global__ void __launch_bounds__(kBlockThreads)
     CountValidKernel(SoftmaxOutputGeometry geometry, const float* labels, int64_t* valid) {
-  __shared__ int64_t warp_counts[kBlockWarps];
+  __shared__ int64_t warp_counts[kWarpRows];
   long long count = 0;
   for (int64_t i = threadIdx.y * kWarpThreads + threadIdx.x; i < geometry.labels();
        i += kBlockThreads) {
     count += geometry.IsIgnoreLabel(labels[i]) ? 0 : 1;
   }
-  count = WarpSum(count);
+  count = gpu::SumOfRow(count);
   if (threadIdx.x == 0) warp_counts[threadIdx.y] = count;
   __syncthreads();
   if (threadIdx.x != 0 || threadIdx.y != 0) return;
-  for (int warp = 1; warp < kBlockWarps; ++warp) count += warp_counts[warp];
+  for (int warp = 1; warp < kWarpRows; ++warp) count += warp_counts[warp];
   *valid = count;
 }
 
@@ -100,10 +85,9 @@ class SoftmaxOutputGpu final : public GpuOperator {
   }
 
   void Forward(const OpContext& context, const ForwardArgs& args) override {
-    gpu::Launch(context.run, SoftmaxKernel,
-                gpu::LimitBlocks(context.run, gpu::DivideUp(geometry_.labels(), kBlockWarps)),
-                {kWarpThreads, kBlockWarps}, geometry_,
-                args.inputs[SoftmaxOutputParams::kData].data(), args.outputs[0].data());
+    gpu::GiveEachRowAWarp(
+        context.run, geometry_.labels(),
+        Softmax{geometry_, args.inputs[SoftmaxOutputParams::kData].data(), args.outputs[0].data()});
   }
 
   void Backward(const OpContext& context, const BackwardArgs& args) override {
@@ -116,7 +100,7 @@ class SoftmaxOutputGpu final : public GpuOperator {
     const float* labels = args.inputs[SoftmaxOutputParams::kLabel].data();
     int64_t* valid = counts_labels_ ? WorkspacePart<int64_t>(context.workspace, 0) : nullptr;
     if (counts_labels_) {
-      gpu::Launch(context.run, CountValidKernel, 1, {kWarpThreads, kBlockWarps}, geometry_, labels,
+      gpu::Launch(context.run, CountValidKernel, 1, {kWarpThreads, kWarpRows}, geometry_, labels,
                   valid);
     }
     gpu::ForEach(context.run, dx.size(),

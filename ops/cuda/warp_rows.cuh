@@ -10,7 +10,8 @@ inline constexpr int kWarpRows = kBlockThreads / kWarpThreads;
 
 // Every thread of the warp must call these, and gets the same bits.
 
-__device__ inline float SumOfRow(float value) {
+template <class T>
+__device__ T SumOfRow(T value) {
   for (int gap = kWarpThreads / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(~0U, value, gap);
   return value;
 }
