@@ -48,7 +48,7 @@ struct GpuDevice {
   static void Scatter(const RunContext& run, bool ordered, int64_t groups, int64_t members,
                       const Body& body) {
     const int64_t share = ordered ? members : 1;
-    gpu::ForEach(run, groups * members / share, Scattered<Body>{groups, share, body});
+    gpu::ForEach(run, ordered ? groups : groups * members, Scattered<Body>{groups, share, body});
   }
   __device__ static void Add(float* target, float value) { atomicAdd(target, value); }
 
