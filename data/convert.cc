@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include <shoal/engine/error.h>
 
@@ -94,6 +95,16 @@ void ConvertOneByOne(DType from, const std::byte* source, DType to, std::byte* t
   }
 }
 
+template <class Integer>
+void RequireUnrounded(Integer value, DType to) {
+  constexpr int kExactUpTo = 1 << std::numeric_limits<float>::digits;
+  if (std::cmp_greater_equal(value, -kExactUpTo) && std::cmp_less_equal(value, kExactUpTo)) return;
+  const double kept =
+      to == DType::kFloat32 ? static_cast<float>(value) : static_cast<double>(value);
+  Require(static_cast<Widest>(kept) == static_cast<Widest>(value), to, " would round the integer ",
+          value, "; ids need an integer type, and other numbers can be saved as floats");
+}
+
 }  // namespace
 
 void ConvertElements(DType from, const std::byte* source, DType to, std::byte* target,
@@ -106,6 +117,19 @@ void ConvertElements(DType from, const std::byte* source, DType to, std::byte* t
   } else {
     ConvertOneByOne(from, source, to, target, count);
   }
+}
+
+void ConvertKeepingIntegers(DType from, const std::byte* source, DType to, std::byte* target,
+                            int64_t count) {
+  if (to == DType::kFloat32 || to == DType::kFloat64) {
+    VisitStoredType(from, [&](auto stored) {
+      using Stored = decltype(stored);
+      if constexpr (std::is_integral_v<Stored> && sizeof(Stored) >= sizeof(float)) {
+        for (int64_t i = 0; i < count; ++i) RequireUnrounded(Load<Stored>(source, i), to);
+      }
+    });
+  }
+  ConvertElements(from, source, to, target, count);
 }
 
 }  // namespace shoal

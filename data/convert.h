@@ -12,4 +12,9 @@ namespace shoal {
 void ConvertElements(DType from, const std::byte* source, DType to, std::byte* target,
                      int64_t count);
 
+// The same for samples and labels, whose integers may be ids: it also throws for an integer that a
+// float type would round.
+void ConvertKeepingIntegers(DType from, const std::byte* source, DType to, std::byte* target,
+                            int64_t count);
+
 }  // namespace shoal

@@ -22,17 +22,18 @@ void NpyFile::ReadRows(int64_t begin, int64_t end, DType dtype, std::byte* targe
   const int64_t row_bytes = row_size_ * SizeOf(header_.dtype);
   try {
     if (!header_.fortran_order && !header_.big_endian) {
-      ConvertElements(header_.dtype, elements_.data() + begin * row_bytes, dtype, target,
-                      (end - begin) * row_size_);
+      ConvertKeepingIntegers(header_.dtype, elements_.data() + begin * row_bytes, dtype, target,
+                             (end - begin) * row_size_);
       return;
     }
     std::vector<std::byte> gathered(row_bytes);
     for (int64_t row = begin; row < end; ++row, target += row_size_ * SizeOf(dtype)) {
       GatherRow(row, gathered);
-      ConvertElements(header_.dtype, gathered.data(), dtype, target, row_size_);
+      ConvertKeepingIntegers(header_.dtype, gathered.data(), dtype, target, row_size_);
     }
   } catch (const Error& error) {
-    Fail(path(), ": ", error.what());
+    Fail(path(), end - begin == 1 ? StrCat(", row ", begin, " (counting from 0)") : "", ": ",
+         error.what());
   }
 }
 

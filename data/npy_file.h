@@ -20,7 +20,7 @@ class NpyFile {
   DType dtype() const { return header_.dtype; }
   int64_t rows() const { return shape()[0]; }
 
-  // Writes the rows [begin, end) to host memory in row-major order, as ConvertElements does.
+  // Writes the rows [begin, end) to host memory in row-major order, as ConvertKeepingIntegers does.
   void ReadRows(int64_t begin, int64_t end, DType dtype, std::byte* target) const;
 
  private:

@@ -37,8 +37,12 @@ class IdxTable final : public Table {
   void ReadRow(int64_t row, DType dtype, std::byte* target) const override {
     const int64_t size = array_.shape.Product(1, array_.shape.ndim());
     const auto bytes = std::as_bytes(std::span(array_.values));
-    ConvertElements(array_.dtype, bytes.data() + row * size * SizeOf(array_.dtype), dtype, target,
-                    size);
+    try {
+      ConvertKeepingIntegers(array_.dtype, bytes.data() + row * size * SizeOf(array_.dtype), dtype,
+                             target, size);
+    } catch (const Error& error) {
+      Fail(path_, ", ", Locate(row), ": ", error.what());
+    }
   }
 
  private:

@@ -19,7 +19,7 @@ class Table {
   virtual const std::filesystem::path& path() const = 0;
   // Rows first. It has two axes for CSV.
   virtual Shape shape() const = 0;
-  // Writes to host memory, as ConvertElements does.
+  // Writes to host memory, as ConvertKeepingIntegers does. CSV holds only floats.
   virtual void ReadRow(int64_t row, DType dtype, std::byte* target) const = 0;
 
   // For messages, such as "line 7".
