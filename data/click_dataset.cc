@@ -27,9 +27,10 @@ void SkipHeadings(LineFile& lines) {
     ++count;
   // So many are no headings, and the first gets its error.
   if (count == kMaxHeadings) return;
-  Require(count<lines.size(), lines.path(), " has no samples", count> 0
-              ? ": no line starts with a number as its label"
-              : "");
+  if (count == lines.size()) {
+    Fail(lines.path(), " has no samples",
+         count > 0 ? ": no line starts with a number as its label" : "");
+  }
   // One header has as many cells as a sample. A second such line is a bad sample.
   const std::string first(lines.Read(count, buffer));
   const char separator = FindColumnSeparator(first);

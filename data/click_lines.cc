@@ -12,7 +12,7 @@
 #include <shoal/engine/error.h>
 
 #include "data/csv_cells.h"
-#include "data/text_rows.h"
+#include "data/text_lines.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -41,7 +41,7 @@ std::optional<float> ParseValue(std::string_view text) {
 
 float ReadLabel(std::string_view text) {
   const std::optional<float> label = ParseValue(text);
-  if (!label) Fail("the label is ", TextRows::Show(text), "; expected a number");
+  if (!label) Fail("the label is ", QuoteStart(text), "; expected a number");
   return *label;
 }
 
@@ -54,7 +54,7 @@ float ReadNumber(std::string_view cell, const ClickColumns& columns, int64_t pla
     number = ParseValue(text);
   }
   if (!number) {
-    Fail("column ", place + (columns.has_label ? 2 : 1), " is ", TextRows::Show(cell),
+    Fail("column ", place + (columns.has_label ? 2 : 1), " is ", QuoteStart(cell),
          "; expected a number or nothing, since the first ", columns.numbers,
          " after the label are numbers");
   }
@@ -82,8 +82,7 @@ std::optional<float> ParseLibSvmLine(std::string_view line, SparseSamples& sampl
     const std::optional<uint64_t> id = ParseNumber<uint64_t>(word.substr(0, colon));
     const float value = ParseValue(colon == word.npos ? "" : word.substr(colon + 1)).value_or(NAN);
     if (!id || std::isnan(value)) {
-      Fail("it has ", TextRows::Show(word),
-           "; expected ID:VALUE, with a whole id from 0 to 2^64 - 1 ",
+      Fail("it has ", QuoteStart(word), "; expected ID:VALUE, with a whole id from 0 to 2^64 - 1 ",
            "and a finite value, such as 12:0.5");
     }
     samples.ids.push_back(*id);

@@ -8,6 +8,7 @@
 #include "data/mapped_file.h"
 #include "data/table.h"
 #include "data/text_encoding.h"
+#include "data/text_lines.h"
 
 namespace shoal {
 namespace {
@@ -92,11 +93,12 @@ class CsvTable final : public Table {
     SplitCells(TakeLine(rest), layout_.separator, cells);
     cells.resize(layout_.margin + layout_.columns);
     values.clear();
+    const bool is_wide_integer = dtype == DType::kInt64 || dtype == DType::kUint64;
     try {
       for (const std::string_view cell : std::span(cells).subspan(layout_.margin)) {
         const std::optional<double> value = ParseCell(cell, mark_);
         if (!value) Fail("the file has changed since it was opened");
-        if (dtype == DType::kInt64 && std::abs(*value) >= kFirstInexactWhole) {
+        if (is_wide_integer && std::abs(*value) >= kFirstInexactWhole) {
           Fail(QuoteCell(cell), " would be rounded; the limit is 2^53, so use a .npy file");
         }
         values.push_back(*value);

@@ -43,15 +43,6 @@ bool IsGrouped(std::string_view digits, char group) {
 
 }  // namespace
 
-std::string_view TakeLine(std::string_view& text) {
-  const size_t end =
-      std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
-  const std::string_view line = text.substr(0, end);
-  text.remove_prefix(end);
-  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-  return line;
-}
-
 std::string_view TakeCell(std::string_view& line, char separator) {
   const auto separates = [separator](char c) {
     return separator == ' ' ? IsBlank(c) : c == separator;

@@ -6,9 +6,6 @@
 
 namespace shoal {
 
-// Removes a line from `text` and returns it. LF, CR LF and a lone CR each end one.
-std::string_view TakeLine(std::string_view& text);
-
 // Removes a cell and its separator from `line`, and returns the cell as it is written. A separator
 // does not count within quotes that open the cell. A space as the separator stands for any blank.
 std::string_view TakeCell(std::string_view& line, char separator);

@@ -7,6 +7,7 @@
 
 #include "data/csv_cells.h"
 #include "data/text_encoding.h"
+#include "data/text_lines.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -203,12 +204,6 @@ bool IsLabelName(std::string_view name) {
   if (name.size() > 6) return false;
   const std::string lower = ToLower(name);
   return lower == "label" || lower == "labels" || lower == "class" || lower == "target";
-}
-
-bool IsComment(std::string_view line) {
-  line = Trim(line);
-  const auto shouts = [](char c) { return (c >= 'A' && c <= 'Z') || c == '/' || c == '#'; };
-  return line.starts_with('#') && !(line.size() > 2 && shouts(line[1]) && shouts(line[2]));
 }
 
 std::string QuoteCell(std::string_view cell) {

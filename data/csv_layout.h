@@ -6,8 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include <shoal/engine/error.h>
-
 namespace shoal {
 
 // How a CSV file of numbers is written, as its first lines show.
@@ -31,17 +29,8 @@ void RequireSaneLength(const std::filesystem::path& path, int64_t number, std::s
 // Whether a header that has this name calls the column the label.
 bool IsLabelName(std::string_view name);
 
-// A line that begins with #, but not with a spreadsheet's error, such as #N/A, #DIV/0! or ####.
-bool IsComment(std::string_view line);
-
 // A cell in quotes for a message: cut short, and without control characters.
 std::string QuoteCell(std::string_view cell);
-
-template <class... Parts>
-[[noreturn]] void FailAtLine(const std::filesystem::path& path, int64_t line,
-                             const Parts&... parts) {
-  Fail(path, ", line ", line, ": ", parts...);
-}
 
 [[noreturn]] void RejectCell(const std::filesystem::path& path, int64_t line, size_t column,
                              std::string_view cell);

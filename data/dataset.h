@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -17,6 +18,10 @@ constexpr int64_t kMaxSeqLen = int64_t{1} << 20;
 
 // The label of a position past the end of a sequence. It gets no gradient and no score.
 constexpr float kPaddingLabel = -1;
+
+inline bool IsClass(float label, int64_t num_classes) {
+  return label >= 0 && label < static_cast<float>(num_classes) && label == std::trunc(label);
+}
 
 // Samples with a class each, or sequences with a class for each position. It never changes, so any
 // thread may read it.

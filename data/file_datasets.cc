@@ -54,17 +54,17 @@ class TableDataset final : public Dataset {
 
   void Read(int64_t index, std::span<float> values, std::span<float> labels) const override {
     samples_->ReadRow(index, DType::kFloat32, BytesOf(values));
-    RequireFinite(index, values);
-    for (float& value : values) value *= scale_;
+    if (!samples_->holds_pixels()) RequireFinite(index, values);
+    if (scale_ != 1) {
+      for (float& value : values) value *= scale_;
+    }
     labels[0] = labels_[index];
   }
 
   void RequireLabelsBelow(int64_t num_classes) const override {
     for (int64_t row = 0; row < size(); ++row) {
       const float label = labels_[row];
-      if (label >= 0 && label < static_cast<float>(num_classes) && label == std::trunc(label)) {
-        continue;
-      }
+      if (IsClass(label, num_classes)) continue;
       Fail(label_table_->path(), ", ", label_table_->Locate(row), ": the label is ", label,
            ", but the network has ", num_classes, " classes; expected a whole number from 0 to ",
            num_classes - 1, ", so check ", remedy_, " and --num-classes");

@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "data/augmentation.h"
@@ -100,8 +99,7 @@ void ImageDataset::CheckLabels(int64_t index, const ImageRecord& record,
          num_classes > 0 ? ", the image's class" : ", which is label_width");
   }
   const float label = record.labels[0];
-  if (num_classes == 0) return;
-  if (label >= 0 && label < static_cast<float>(num_classes) && label == std::trunc(label)) return;
+  if (num_classes == 0 || IsClass(label, num_classes)) return;
   Fail(source_->Describe(index), ": the label is ", label, "; expected a whole number from 0 to ",
        num_classes - 1, num_classes < kMaxClasses ? ", so check the labels and --num-classes" : "");
 }

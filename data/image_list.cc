@@ -1,5 +1,6 @@
 #include "data/image_list.h"
 
+#include <fmt/format.h>
 #include <glog/logging.h>
 
 #include <algorithm>
@@ -33,7 +34,7 @@ bool IsTitle(const TextRows& rows) {
 std::string ParseLabelsAndPath(const TextRows& rows, std::vector<float>& labels) {
   if (rows.size() < 3) {
     rows.Reject("expected an index, a label and a path, with tabs between them, but found ",
-                TextRows::Show(rows.From(0)));
+                QuoteStart(rows.From(0)));
   }
   labels.clear();
   size_t next = 1;
@@ -44,11 +45,11 @@ std::string ParseLabelsAndPath(const TextRows& rows, std::vector<float>& labels)
   }
   std::string path(rows.From(next));
   if (labels.empty() || path.find('\t') != path.npos) {
-    rows.Reject("a label is ", TextRows::Show(rows.field(next)),
+    rows.Reject("a label is ", QuoteStart(rows.field(next)),
                 "; expected a number such as 3 or 0.5, and the path last");
   }
   if (HasControlCharacter(path)) {
-    rows.Reject("the path ", TextRows::Show(path), " has a control character");
+    rows.Reject("the path ", QuoteStart(path), " has a control character");
   }
   std::ranges::replace(path, '\\', '/');  // As im2rec writes them on Windows.
   return path;
@@ -60,7 +61,7 @@ std::vector<fs::directory_entry> ListVisible(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db") continue;
-    Require(!HasControlCharacter(name), folder, " holds ", TextRows::Show(name),
+    Require(!HasControlCharacter(name), folder, " holds ", QuoteStart(name),
             ", whose name has a control character; rename it");
     entries.push_back(entry);
   }
@@ -116,7 +117,7 @@ ImageList ImageList::Parse(std::string_view text, const fs::path& path) {
     const std::string image = ParseLabelsAndPath(rows, labels);
     const std::optional<uint64_t> id = rows.WholeNumber<uint64_t>(0);
     if (!id) {
-      rows.Reject("the index is ", TextRows::Show(rows.field(0)),
+      rows.Reject("the index is ", QuoteStart(rows.field(0)),
                   "; expected a whole number from 0 up");
     }
     if (list.size() > 0 && labels.size() != list.label_width_) {

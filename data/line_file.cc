@@ -4,7 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "data/csv_layout.h"
 #include "data/dataset.h"
 #include "data/text_encoding.h"
 

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include <shoal/engine/error.h>
-
 #include "data/mapped_file.h"
+#include "data/text_lines.h"
 
 namespace shoal {
 
@@ -31,7 +30,7 @@ class LineFile {
   // Reads the file up to there, to name the line as an editor would.
   template <class... Parts>
   [[noreturn]] void Reject(int64_t index, const Parts&... parts) const {
-    Fail(path(), ", line ", NumberOf(index), ": ", parts...);
+    FailAtLine(path(), NumberOf(index), parts...);
   }
 
  private:

@@ -49,7 +49,7 @@ std::vector<int64_t> ParseRecordIndex(std::string_view text, const fs::path& pat
     if (offsets.empty() && !offset && !ParseNumber<double>(rows.field(0))) continue;
     if (!offset || *offset < 0 || *offset % kWordBytes != 0) {
       rows.Reject("expected a key, a tab and a byte offset that is a multiple of 4, but found ",
-                  TextRows::Show(rows.From(0)));
+                  QuoteStart(rows.From(0)));
     }
     offsets.push_back(*offset);
   }

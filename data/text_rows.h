@@ -1,20 +1,15 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include <shoal/engine/error.h>
-
 #include "data/csv_cells.h"
-#include "data/csv_layout.h"
 #include "data/text_encoding.h"
+#include "data/text_lines.h"
 #include "engine/text.h"
 
 namespace shoal {
@@ -53,12 +48,9 @@ class TextRows {
     return WithoutQuotes({fields_[index].begin(), fields_.back().end()});
   }
 
-  // The start of a text, made fit for a message.
-  static std::string Show(std::string_view text) { return fmt::format("{:?}", text.substr(0, 80)); }
-
   template <class... Parts>
   [[noreturn]] void Reject(const Parts&... parts) const {
-    Fail(path_, ", line ", line_, ": ", parts...);
+    FailAtLine(path_, line_, parts...);
   }
 
  private:

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "data/file_datasets.h"
+#include "data/npy_header.h"
 #include "support/expect.h"
 #include "support/scratch.h"
 
@@ -127,6 +128,7 @@ TEST_F(Csv, WholeNumbersAreNeverRounded) {
   table->ReadRow(0, DType::kInt64, target);
   EXPECT_EQ(value, 9007199254740991);
   EXPECT_THAT([&] { table->ReadRow(1, DType::kInt64, target); }, FailsWith("line 2", "rounded"));
+  EXPECT_THAT([&] { table->ReadRow(1, DType::kUint64, target); }, FailsWith("line 2", "rounded"));
   EXPECT_THAT([&] { table->ReadRow(2, DType::kInt64, target); }, FailsWith("line 3", "0.5"));
 }
 
@@ -150,7 +152,36 @@ TEST_F(Csv, ALabelOutOfRangeNamesItsLine) {
   EXPECT_THAT([&] { dataset->RequireLabelsBelow(4); }, FailsWith("line 5", "label is 4"));
 }
 
+class NpyTable : public Csv {
+ protected:
+  static std::string FileOf(const std::vector<int64_t>& values) {
+    return FormatNpyHeader({std::ssize(values)}, DType::kInt64) +
+           std::string(reinterpret_cast<const char*>(values.data()),
+                       values.size() * sizeof(int64_t));
+  }
+};
+
+TEST_F(NpyTable, IntegersThatAFloatWouldRoundAreRefused) {
+  EXPECT_EQ(Read(FileOf({16777216, -16777218, int64_t{1} << 62})),
+            Rows({{0x1p24F}, {-16777218.0F}, {0x1p62F}}));
+  for (const int64_t value : std::vector<int64_t>{16777217, -16777217, INT64_MAX}) {
+    const std::string file = FileOf({0, value});
+    EXPECT_THAT([&] { Read(file); }, FailsWith("row 1", "float32 would round", StrCat(value)));
+  }
+  const auto table = Open(FileOf({16777217, 9007199254740993}));
+  double value = 0;
+  auto* target = reinterpret_cast<std::byte*>(&value);
+  table->ReadRow(0, DType::kFloat64, target);
+  EXPECT_EQ(value, 16777217);
+  EXPECT_THAT([&] { table->ReadRow(1, DType::kFloat64, target); },
+              FailsWith("float64 would round"));
+}
+
 using IdxTable = Csv;
+
+TEST_F(IdxTable, IntegersThatAFloatWouldRoundAreRefused) {
+  EXPECT_THAT([&] { Read("\0\0\x0C\1\0\0\0\1\1\0\0\1"s); }, FailsWith(".csv", "row 0", "16777217"));
+}
 
 TEST_F(IdxTable, WiderTypesAreBigEndian) {
   EXPECT_EQ(Read("\0\0\x0B\1\0\0\0\2\x01\x02\xFF\xFE"s), Rows({{258}, {-2}}));
