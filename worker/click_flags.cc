@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "net/messages.h"
-#include "ops/optimizer.h"
 #include "worker/click_networks.h"
 #include "worker/data_file_flags.h"
 #include "worker/flags.h"
@@ -58,10 +57,9 @@ void CheckClickFlags(const TrainOptions& options) {
   RequireInRange("--admit-after", flags.admit_after.value_or(1), 1, protocol::kMaxAdmitAfter);
   RequireUsage(ClickTableOf(options, 1).budget_bytes > 0 || !flags.evict,
                "--evict needs --table-memory");
-  const std::unique_ptr<Optimizer> optimizer = Optimizer::Create(OptimizerOf(options, {}, 1));
-  RequireUsage(!optimizer->needs_global_norm() && !optimizer->needs_tensor_norms(),
-               "a table is updated row by row, so it cannot take the norms that ",
-               optimizer->needs_global_norm() ? "--clip-global-norm" : options.optimizer, " needs");
+  const std::string user = FindUserOfNorms(options);
+  RequireUsage(user.empty(), "a table is updated row by row, so it cannot take the norms that ",
+               user, " needs");
 }
 
 Problem OpenClickProblem(const TrainOptions& options) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <sstream>
 
 #include "engine/text.h"
@@ -162,6 +163,16 @@ void CheckSchedule(const TrainOptions& options) {
   RequireInRange("--warmup-steps", flags.warmup_steps.value_or(0), 0, kMaxSteps);
 }
 
+std::unique_ptr<Optimizer> OptimizerOfLongestRun(const TrainOptions& options) {
+  const OptimizerSpec spec = OptimizerOf(options, {.steps_per_epoch = 1, .steps = kMaxSteps}, 1);
+  try {
+    return Optimizer::Create(spec);
+  } catch (const Error& error) {
+    throw UsageError(
+        StrCat(options.optimizer_settings.empty() ? "" : "--optimizer-setting: ", error.what()));
+  }
+}
+
 }  // namespace
 
 int64_t BatchSizeOf(const TrainOptions& options) {
@@ -186,6 +197,12 @@ OptimizerSpec OptimizerOf(const TrainOptions& options, const RunLength& length,
   return spec;
 }
 
+std::string FindUserOfNorms(const TrainOptions& options) {
+  const std::unique_ptr<Optimizer> optimizer = OptimizerOfLongestRun(options);
+  if (optimizer->needs_global_norm()) return "--clip-global-norm";
+  return optimizer->needs_tensor_norms() ? OptimizerName(options) : "";
+}
+
 void CheckOptimizerOptions(const TrainOptions& options) {
   const std::string name = OptimizerName(options);
   RequireOneOf("--optimizer", name, Optimizer::ListNames());
@@ -198,13 +215,7 @@ void CheckOptimizerOptions(const TrainOptions& options) {
   RequireUsage(momentum >= 0 && momentum < 1, "--mom is ", momentum,
                "; expected at least 0 and less than 1");
   CheckSchedule(options);
-  const OptimizerSpec spec = OptimizerOf(options, {.steps_per_epoch = 1, .steps = kMaxSteps}, 1);
-  try {
-    Optimizer::Create(spec);
-  } catch (const Error& error) {
-    throw UsageError(
-        StrCat(options.optimizer_settings.empty() ? "" : "--optimizer-setting: ", error.what()));
-  }
+  OptimizerOfLongestRun(options);
 }
 
 }  // namespace shoal

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include <shoal/ops/optimizer_spec.h>
 
@@ -23,6 +24,10 @@ RunLength RunLengthOf(const TrainOptions& options, int64_t steps_per_epoch);
 // Gradients are divided by `labels_per_step`.
 OptimizerSpec OptimizerOf(const TrainOptions& options, const RunLength& length,
                           double labels_per_step);
+
+// What needs norms over whole gradients or weights, which neither asynchronous servers nor tables
+// can take: "--clip-global-norm", the optimizer's name, or "" if nothing does.
+std::string FindUserOfNorms(const TrainOptions& options);
 
 // Throws UsageError for what is wrong with the optimizer and its schedule in a run of any length.
 void CheckOptimizerOptions(const TrainOptions& options);

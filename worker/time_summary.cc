@@ -11,6 +11,7 @@
 #include "kvstore/store_types.h"
 #include "net/address.h"
 #include "net/variables.h"
+#include "worker/recipe.h"
 
 namespace shoal {
 namespace {
@@ -61,10 +62,8 @@ std::string AdviseOnWorker(const TrainOptions& options, const std::string& store
   if (options.split.given() && options.split.group2ctx != "auto") {
     return "--group2ctx auto, which balances the stages";
   }
-  // Text models clip by the global norm, which asynchronous servers cannot take.
-  const bool clips =
-      options.clip_global_norm.value_or(DataKindOf(options) == DataKind::kText ? 1 : 0) > 0;
-  if (IsAsynchronous(store) || !UsesServers(store) || options.split.given() || clips) {
+  if (IsAsynchronous(store) || !UsesServers(store) || options.split.given() ||
+      !FindUserOfNorms(options).empty()) {
     return "freeing that worker's cores, or another host for it";
   }
   return "freeing that worker's cores, or --kv-store dist_async, in which the others do not wait";

@@ -14,6 +14,7 @@
 #include "support/expect.h"
 #include "support/scratch.h"
 #include "worker/predict.h"
+#include "worker/recipe.h"
 #include "worker/usage_error.h"
 
 namespace shoal {
@@ -418,6 +419,21 @@ TEST(TrainOptions, WrongCallsNameTheirFlag) {
     EXPECT_THAT([&] { CheckTrainOptions(options); },
                 testing::ThrowsMessage<UsageError>(testing::HasSubstr(named)));
   }
+}
+
+TEST(Recipes, KnowWhatNeedsNorms) {
+  TrainOptions options;
+  options.network = "mlp";
+  EXPECT_EQ(FindUserOfNorms(options), "");
+  options.optimizer_settings = {"clip_global_norm=2"};
+  EXPECT_EQ(FindUserOfNorms(options), "--clip-global-norm");
+  options.optimizer_settings.clear();
+  options.network = "gpt";
+  EXPECT_EQ(FindUserOfNorms(options), "--clip-global-norm");
+  options.clip_global_norm = 0;
+  EXPECT_EQ(FindUserOfNorms(options), "");
+  options.optimizer = "lamb";
+  EXPECT_EQ(FindUserOfNorms(options), "lamb");
 }
 
 using Predicting = Training;
