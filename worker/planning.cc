@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 #include "data/atomic_file.h"
@@ -28,9 +27,7 @@ void RequireAgreement(Mesh& mesh,
                       const std::vector<std::pair<const char*, std::string>>& subjects) {
   std::vector<double> hashes;
   hashes.reserve(subjects.size());
-  for (const auto& [subject, text] : subjects) {
-    hashes.push_back(static_cast<double>(std::hash<std::string>()(text) >> 12U));
-  }
+  for (const auto& [subject, text] : subjects) hashes.push_back(HashToGather(text));
   const std::vector<std::vector<double>> all = mesh.Gather(hashes);
   for (size_t index = 0; index < subjects.size(); ++index) {
     std::vector<int> alike;

@@ -25,6 +25,13 @@ double Seconds(std::chrono::steady_clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+std::string FormatProgressLine(const ProgressState& state) {
+  return fmt::format("epoch {}/{}, step {}/{}: loss {:.4f}, accuracy {:.4f}, {}, {} left",
+                     state.epoch, state.num_epochs, state.step, state.num_steps, state.score.loss(),
+                     state.score.accuracy(), FormatRate(state.samples_per_second),
+                     FormatDuration(state.seconds_left));
+}
+
 }  // namespace
 
 StatusLine::StatusLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
@@ -70,13 +77,6 @@ std::string FormatProgressBar(const ProgressState& state, int columns) {
       "{:3}%  loss {:.3f}  {}  {} left", static_cast<int>(100 * share), state.score.loss(),
       FormatRate(state.samples_per_second), FormatDuration(state.seconds_left));
   return FormatBar(left, share, right, columns);
-}
-
-std::string FormatProgressLine(const ProgressState& state) {
-  return fmt::format("epoch {}/{}, step {}/{}: loss {:.4f}, accuracy {:.4f}, {}, {} left",
-                     state.epoch, state.num_epochs, state.step, state.num_steps, state.score.loss(),
-                     state.score.accuracy(), FormatRate(state.samples_per_second),
-                     FormatDuration(state.seconds_left));
 }
 
 Progress::Progress(const ProgressOptions& options)

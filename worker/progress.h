@@ -43,7 +43,6 @@ struct ProgressState {
 
 // At most `columns` characters.
 std::string FormatProgressBar(const ProgressState& state, int columns);
-std::string FormatProgressLine(const ProgressState& state);
 
 struct ProgressOptions {
   int64_t num_epochs = 0;

@@ -90,12 +90,9 @@ double MeasureUpdates(const SplitTask& task, Context ctx) {
          static_cast<double>(weight.size_bytes());
 }
 
-double Hash(const std::string& name) {
-  return static_cast<double>(std::hash<std::string>()(name) >> 12U);
-}
-
 Sharers CountSharers(Mesh& mesh) {
-  const std::vector<double> own = {Hash(NameOfMachine()), Hash(NameOfControlGroup())};
+  const std::vector<double> own = {HashToGather(NameOfMachine()),
+                                   HashToGather(NameOfControlGroup())};
   Sharers sharers{0, 0};
   for (const std::vector<double>& other : mesh.Gather(own)) {
     sharers.machine += other[0] == own[0] ? 1 : 0;
@@ -111,7 +108,8 @@ std::map<int, int> CountGpuSharers(Mesh& mesh, const std::set<Context>& contexts
   for (const Context ctx : contexts) {
     if (ctx.is_gpu() && ctx.id < kMostIds) ids |= uint64_t{1} << ctx.id;
   }
-  const double view = Hash(NameOfMachine() + ReadVariable("CUDA_VISIBLE_DEVICES").value_or("all"));
+  const double view =
+      HashToGather(NameOfMachine() + ReadVariable("CUDA_VISIBLE_DEVICES").value_or("all"));
   std::map<int, int> sharers;
   for (const std::vector<double>& other : mesh.Gather({view, static_cast<double>(ids)})) {
     for (int id = 0; id < kMostIds && other[0] == view; ++id) {
@@ -246,6 +244,10 @@ void Describe(Numbers& field, Survey& survey) {
 }
 
 }  // namespace
+
+double HashToGather(const std::string& text) {
+  return static_cast<double>(std::hash<std::string>()(text) >> 12U);
+}
 
 std::vector<Survey> SurveyWorkers(const SplitTask& task, const GroupedModel& model,
                                   const std::vector<int>& replica_sizes, Mesh& mesh) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "kvstore/mesh.h"
@@ -34,5 +35,8 @@ struct Survey {
 // Every worker calls it. Blocks, and gives worker 0 all the surveys, by rank, and the others none.
 std::vector<Survey> SurveyWorkers(const SplitTask& task, const GroupedModel& model,
                                   const std::vector<int>& replica_sizes, Mesh& mesh);
+
+// Short enough for a double, so that workers can compare texts through Mesh::Gather.
+double HashToGather(const std::string& text);
 
 }  // namespace shoal
