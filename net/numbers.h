@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <shoal/engine/error.h>
@@ -35,25 +37,39 @@ class NumberReader {
  public:
   explicit NumberReader(std::span<const double> numbers) : left_(numbers) {}
 
-  void operator()(double& number) { number = Take(0x1p62); }
-  void operator()(int& number) { number = static_cast<int>(Take(0x1p30)); }
+  void operator()(double& number) { number = TakeReal(); }
+  void operator()(int& number) { number = static_cast<int>(Take(-1, 0x1p30)); }
   template <class T, class Describe>
   void List(std::vector<T>& list, const Describe& describe) {
-    const double size = Take(static_cast<double>(left_.size()));
+    const size_t size = TakeCount();
     // It grows as it is read, so that a wrong size takes no memory.
-    for (list.clear(); static_cast<double>(list.size()) < size;) describe(list.emplace_back());
+    for (list.clear(); list.size() < size;) describe(list.emplace_back());
   }
   template <class T>
   void operator()(std::vector<T>& list) {
     List(list, [this](T& element) { (*this)(element); });
   }
 
+  // These are for numbers that no one function describes.
+  bool at_end() const { return left_.empty(); }
+  double TakeReal() { return Take(-1, 0x1p62); }
+  // From 0.
+  template <class T = int64_t>
+  T TakeWhole(int64_t most = int64_t{1} << 53) {
+    return static_cast<T>(static_cast<int64_t>(Take(0, static_cast<double>(most))));
+  }
+  // Of things that follow, and take at least one number each.
+  size_t TakeCount() { return TakeWhole<size_t>(std::ssize(left_)); }
+  std::span<const double> TakeUnchecked(size_t count) {
+    Require(count <= left_.size(), "a list of numbers is cut off");
+    return std::exchange(left_, left_.subspan(count)).first(count);
+  }
+
  private:
-  double Take(double most) {
-    Require(!left_.empty() && left_[0] >= -1 && left_[0] <= most,
-            "a list of numbers is cut off, or has one out of range");
-    const double number = left_[0];
-    left_ = left_.subspan(1);
+  double Take(double least, double most) {
+    const double number = TakeUnchecked(1)[0];
+    Require(least <= number && number <= most, "a list of numbers has ", number,
+            ", which is out of range");
     return number;
   }
 

@@ -1,10 +1,9 @@
 #include "net/profile_pages.h"
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 
-#include <shoal/engine/error.h>
+#include "net/numbers.h"
 
 namespace shoal::protocol {
 namespace {
@@ -24,42 +23,11 @@ void PutText(std::vector<double>& numbers, const std::string& text) {
   for (const char byte : text) Put(numbers, static_cast<unsigned char>(byte));
 }
 
-class Reader {
- public:
-  explicit Reader(std::span<const double> numbers) : rest_(numbers) {}
-
-  bool at_end() const { return rest_.empty(); }
-
-  std::span<const double> Take(size_t count) {
-    Require(count <= rest_.size(), "a profile is cut short");
-    return std::exchange(rest_, rest_.subspan(count)).first(count);
-  }
-
-  double TakeReal() {
-    const double value = Take(1)[0];
-    Require(std::isfinite(value), "a profile has the time ", value);
-    return value;
-  }
-
-  template <class T = int64_t>
-  T TakeWhole(int64_t most = int64_t{1} << 53) {
-    const double value = Take(1)[0];
-    Require(value >= 0 && value <= static_cast<double>(most), "a profile has the number ", value);
-    return static_cast<T>(static_cast<int64_t>(value));
-  }
-
-  // Of things that follow, and take at least one number each.
-  size_t TakeCount() { return TakeWhole<size_t>(std::ssize(rest_)); }
-
-  std::string TakeText() {
-    std::string text(TakeCount(), 0);
-    for (char& byte : text) byte = TakeWhole<char>(255);
-    return text;
-  }
-
- private:
-  std::span<const double> rest_;
-};
+std::string TakeText(NumberReader& in) {
+  std::string text(in.TakeCount(), 0);
+  for (char& byte : text) byte = in.TakeWhole<char>(255);
+  return text;
+}
 
 std::vector<double> Write(const Profile& profile) {
   std::vector<double> numbers;
@@ -78,12 +46,12 @@ std::vector<double> Write(const Profile& profile) {
   return numbers;
 }
 
-Profile Read(Reader in) {
+Profile Read(NumberReader in) {
   Profile profile;
   profile.labels.resize(in.TakeCount());
   for (Profile::Label& label : profile.labels) {
-    label = {in.TakeWhole<SpanKind>(static_cast<int>(SpanKind::kExchange)), in.TakeText(),
-             in.TakeText(), in.TakeWhole(), in.TakeReal()};
+    label = {in.TakeWhole<SpanKind>(static_cast<int>(SpanKind::kExchange)), TakeText(in),
+             TakeText(in), in.TakeWhole(), in.TakeReal()};
   }
   profile.meetings.resize(in.TakeCount());
   for (Profile::Meeting& meeting : profile.meetings) meeting = {in.TakeReal(), in.TakeReal()};
@@ -120,12 +88,12 @@ std::vector<double> ProfilePager::TakePage() {
 
 bool ProfileCollector::Add(std::span<const double> pages) {
   bool more = false;
-  for (Reader in(pages); !in.at_end();) {
+  for (NumberReader in(pages); !in.at_end();) {
     const auto role = in.TakeWhole<Role>(static_cast<int>(Role::kServer));
     std::vector<double>& numbers = numbers_[{role, in.TakeWhole<int>(kMaxWorkers - 1)}];
     const size_t size = in.TakeCount();
     const auto left = in.TakeWhole<size_t>();
-    const std::span<const double> body = in.Take(size).first(std::min(size, left));
+    const std::span<const double> body = in.TakeUnchecked(size).first(std::min(size, left));
     numbers.insert(numbers.end(), body.begin(), body.end());
     more |= left > size;
   }
@@ -135,7 +103,7 @@ bool ProfileCollector::Add(std::span<const double> pages) {
 JobProfile ProfileCollector::Finish() && {
   JobProfile profiles;
   for (auto& [process, numbers] : numbers_) {
-    profiles[process] = Read(Reader(std::exchange(numbers, {})));
+    profiles[process] = Read(NumberReader(std::exchange(numbers, {})));
   }
   return profiles;
 }
