@@ -50,30 +50,41 @@ void ExpandHalves(const std::byte* in, std::span<float> values) {
   }
 }
 
-// MXNet's codes are 0, 2 and 3. It leaves 1 unused, and would hide a NaN.
-std::array<float, 4> TwoBitValues(float threshold) {
-  return {0, std::numeric_limits<float>::quiet_NaN(), -threshold, threshold};
-}
-
-constexpr unsigned TwoBitShift(size_t index) { return 6 - 2 * (index % 4); }
-
+// Codes are made apart from their packing, and without a table, so that both loops vectorise.
 void CompressToTwoBits(float threshold, std::span<const float> gradient, std::span<float> residual,
                        std::byte* out) {
-  const std::array<float, 4> values = TwoBitValues(threshold);
-  for (size_t i = 0; i < gradient.size(); ++i) {
-    const float wanted = gradient[i] + residual[i];
-    const unsigned level = 3 * unsigned{wanted >= threshold} + 2 * unsigned{wanted <= -threshold};
-    const unsigned code = std::isfinite(wanted) ? level : 1;
-    out[i / 4] |= static_cast<std::byte>(code << TwoBitShift(i));
-    residual[i] = Remainder(wanted, values[code]);
+  constexpr size_t kRunElements = 1024;
+  for (size_t begin = 0; begin < gradient.size(); begin += kRunElements) {
+    const size_t size = std::min(kRunElements, gradient.size() - begin);
+    std::array<uint8_t, kRunElements> codes{};
+    for (size_t i = 0; i < size; ++i) {
+      const float wanted = gradient[begin + i] + residual[begin + i];
+      const int high = wanted >= threshold;
+      const int low = wanted <= -threshold;
+      codes[i] = std::isfinite(wanted) ? 3 * high + 2 * low : 1;
+      residual[begin + i] = Remainder(wanted, threshold * static_cast<float>(high - low));
+    }
+    for (size_t i = 0; i < (size + 3) / 4; ++i) {
+      out[begin / 4 + i] = static_cast<std::byte>(codes[4 * i] << 6U | codes[4 * i + 1] << 4U |
+                                                  codes[4 * i + 2] << 2U | codes[4 * i + 3]);
+    }
   }
 }
 
 void ExpandTwoBits(float threshold, const std::byte* in, std::span<float> values) {
-  const std::array<float, 4> levels = TwoBitValues(threshold);
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = levels[static_cast<unsigned>(in[i / 4]) >> TwoBitShift(i) & 3U];
+  // MXNet's codes are 0, 2 and 3. It leaves 1 unused, and would hide a NaN.
+  const std::array<float, 4> levels = {0, std::numeric_limits<float>::quiet_NaN(), -threshold,
+                                       threshold};
+  std::array<std::array<float, 4>, 256> by_byte{};
+  for (size_t byte = 0; byte < by_byte.size(); ++byte) {
+    for (size_t i = 0; i < 4; ++i) by_byte[byte][i] = levels[byte >> (6 - 2 * i) & 3U];
   }
+  const auto expand = [&](size_t byte, size_t count) {
+    std::memcpy(&values[4 * byte], by_byte[static_cast<size_t>(in[byte])].data(),
+                count * sizeof(float));
+  };
+  for (size_t byte = 0; byte < values.size() / 4; ++byte) expand(byte, 4);
+  if (values.size() % 4 != 0) expand(values.size() / 4, values.size() % 4);
 }
 
 constexpr int64_t kTopKEntryBytes = sizeof(uint16_t) + sizeof(float);
