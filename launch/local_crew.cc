@@ -31,6 +31,7 @@ void LocalCrew::Start(std::optional<winsize> terminal) {
   const Fd nothing(Checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
   for (size_t index = 0; index < tasks_.size(); ++index) {
     const Task& task = tasks_[index];
+    if (task.leads()) trace_ = ExpectedTrace(task);
     Pipe output = Pipe::Open();
     Pipe error = task.leads() && terminal ? OpenTerminal(*terminal) : Pipe::Open();
     SpawnOptions options{.variables = task.variables,
@@ -99,9 +100,15 @@ void LocalCrew::OnChildExit(pid_t pid, int wait_status) {
   if (ended.empty()) return;  // An adopted orphan.
   frozen_.erase(pid);
   DrainScheduler();
-  Drain(streams_[ended.mapped()].back());
-  events_.push_back(
-      {.kind = TaskEvent::Kind::kExit, .task = ended.mapped(), .wait_status = wait_status});
+  const size_t task = ended.mapped();
+  Drain(streams_[task].back());
+  if (tasks_[task].leads() && wait_status == 0) {
+    if (std::string warning = trace_.DescribeAbsence(); !warning.empty()) {
+      events_.push_back(
+          {.kind = TaskEvent::Kind::kError, .task = task, .text = std::move(warning)});
+    }
+  }
+  events_.push_back({.kind = TaskEvent::Kind::kExit, .task = task, .wait_status = wait_status});
 }
 
 void LocalCrew::OnChildStop(pid_t pid, int wait_status) {

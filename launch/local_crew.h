@@ -6,6 +6,7 @@
 
 #include "launch/crew.h"
 #include "launch/event_loop.h"
+#include "launch/expected_trace.h"
 
 namespace shoal::launch {
 
@@ -48,6 +49,7 @@ class LocalCrew final : public Crew, private EventLoop::Source {
   std::vector<std::array<Stream, 2>> streams_;  // By task: stdout and stderr.
   std::map<pid_t, size_t> task_of_;
   std::vector<TaskEvent> events_;
+  ExpectedTrace trace_;     // Of the leading task.
   std::set<pid_t> frozen_;  // Stopped, and not by Pause.
   bool paused_ = false;
   bool held_ = false;

@@ -39,6 +39,16 @@ TEST_F(Supervision, ArgumentsArriveIntact) {
   EXPECT_EQ(Lines(outcome.output), expected);
 }
 
+TEST_F(Supervision, AProfileThatNobodyWritesIsNamed) {
+  const std::string flags = "-n 2 -s 0 --profile trace.json";
+  const std::string warning = "no trace to 'trace.json'";
+  EXPECT_EQ(Count(RunToEnd(Script(flags, "true")).output, warning), 1);
+  EXPECT_EQ(Count(RunToEnd(Script(flags, "echo >$SHOAL_PROFILE")).output, warning), 0);
+  const Outcome stale = RunToEnd(Script(flags, "true"));
+  EXPECT_EQ(stale.status, 0);
+  EXPECT_EQ(Count(stale.output, warning), 1);
+}
+
 TEST_F(Supervision, EveryProcessKnowsItsPlace) {
   cpu_set_t cores;
   ASSERT_EQ(sched_getaffinity(0, sizeof cores, &cores), 0);
