@@ -9,6 +9,7 @@
 
 #include "engine/ledger.h"
 #include "engine/text.h"
+#include "kvstore/origin.h"
 #include "kvstore/row_store.h"
 #include "kvstore/store_types.h"
 #include "ops/sum.h"
@@ -176,7 +177,11 @@ std::vector<double> StoreBase::SumOverWorkers(const std::vector<double>& numbers
 
 void StoreBase::Watch(const WatchOptions& options) {
   const auto call = [this](protocol::Call made) { return CallWorkers(std::move(made)); };
-  BreakingOnFailure([&] { watch_ = JobWatch::Start(options, {rank(), num_workers(), call}); });
+  const bool is_apart =
+      options.metrics_port && num_workers() == 1 && Origin::FromEnvironment().num_workers > 1;
+  BreakingOnFailure([&] {
+    watch_ = JobWatch::Start(options, {rank(), num_workers(), call, is_apart});
+  });
 }
 
 void StoreBase::CountPush(const std::string& key) {

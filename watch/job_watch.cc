@@ -82,7 +82,14 @@ void JobWatch::Serve() {
   }
   if (!options_.metrics_port) return;
   const std::string host = options_.metrics_host.empty() ? "127.0.0.1" : options_.metrics_host;
-  metrics_ = std::make_unique<MetricsServer>(job, host, *options_.metrics_port);
+  try {
+    metrics_ = std::make_unique<MetricsServer>(job, host, *options_.metrics_port);
+  } catch (const Error& error) {
+    Require(!worker_.is_apart, error.what(),
+            ". With this kvstore each worker is a job of its own, and needs a port of its own: "
+            "give --metrics-port 0, or join them with --kv-store dist_sync");
+    throw;
+  }
   LOG(INFO) << "serving metrics at http://" << host << ":" << metrics_->port() << "/metrics";
 }
 

@@ -21,6 +21,8 @@ class JobWatch {
     int count = 1;
     // Blocks until all workers have made the call, and returns its numbers.
     std::function<std::vector<double>(protocol::Call)> call;
+    // Whether it was started with other workers, each of which is a job of its own.
+    bool is_apart = false;
   };
 
   // All workers call it together. Null if this process already has one.

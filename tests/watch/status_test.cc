@@ -4,6 +4,7 @@
 
 #include "support/expect.h"
 #include "watch/diagnosis.h"
+#include "watch/job_watch.h"
 #include "watch/metrics.h"
 #include "watch/status_socket.h"
 
@@ -102,6 +103,13 @@ TEST(Metrics, ABusyPortIsNamed) {
   const MetricsServer first({}, "127.0.0.1", 0);
   EXPECT_THAT([&] { MetricsServer({}, "127.0.0.1", first.port()); },
               test::FailsWith(StrCat("127.0.0.1:", first.port()), "--metrics-port"));
+}
+
+TEST(Metrics, WorkersThatTrainApartAreToldWhyThePortIsBusy) {
+  const MetricsServer first({}, "127.0.0.1", 0);
+  const WatchOptions options{.metrics_port = first.port()};
+  EXPECT_THAT([&] { JobWatch::Start(options, {.is_apart = true}); },
+              test::FailsWith("a job of its own", "--metrics-port 0"));
 }
 
 }  // namespace
