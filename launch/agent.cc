@@ -12,6 +12,7 @@
 #include "launch/local_crew.h"
 #include "launch/probe.h"
 #include "net/core.h"
+#include "net/variables.h"
 #include "worker/usage_error.h"
 
 namespace shoal::launch {
@@ -24,14 +25,9 @@ constexpr std::chrono::seconds kFarewellTimeout{1};
 
 // Each agent is an MPI job of one rank, which a worker must not take for its own.
 void ForgetMpi() {
-  Words names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (text.starts_with("OMPI_") || text.starts_with("PMIX_")) {
-      names.emplace_back(text.substr(0, text.find('=')));
-    }
+  for (const auto& [name, value] : ListVariables()) {
+    if (name.starts_with("OMPI_") || name.starts_with("PMIX_")) unsetenv(name.c_str());
   }
-  for (const std::string& name : names) unsetenv(name.c_str());
 }
 
 // A file that has no name, and ends with this process.

@@ -38,12 +38,23 @@ std::vector<CLI::ConfigItem> ParseItems(const std::string& text, char list_separ
   return CLI::ConfigTOML().arrayDelimiter(list_separator)->from_config(stream);
 }
 
+std::string SectionOf(const CLI::ConfigItem& item) {
+  return ToLower(Trim(CLI::detail::join(item.parents, ".")));
+}
+
+// "kv-store" for "--KV_store".
+std::string LongName(const std::string& key) {
+  std::string name = ToLower(key.substr(std::min(key.size(), key.find_first_not_of('-'))));
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
 // Whether the item is for `command`. Throws for a section that is no command's.
 bool IsFor(const CLI::ConfigItem& item, const CLI::App& command,
            const std::filesystem::path& path) {
   if (item.name == "++" || item.name == "--") return false;  // The ends of a section.
   if (item.parents.empty()) return true;
-  const std::string section = ToLower(Trim(CLI::detail::join(item.parents, ".")));
+  const std::string section = SectionOf(item);
   std::vector<std::string> known;
   for (const CLI::App* other : command.get_parent()->get_subcommands({}))
     if (!other->get_group().empty()) known.push_back(other->get_name());
@@ -54,8 +65,7 @@ bool IsFor(const CLI::ConfigItem& item, const CLI::App& command,
 
 const CLI::Option& FindOption(const std::string& key, const CLI::App& command,
                               const std::filesystem::path& path) {
-  std::string name = ToLower(key.substr(std::min(key.size(), key.find_first_not_of('-'))));
-  std::ranges::replace(name, '_', '-');
+  const std::string name = LongName(key);
   std::vector<std::string> known;
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& long_name : option->get_lnames()) {
@@ -105,6 +115,35 @@ std::vector<std::string> ReadConfigFile(const std::filesystem::path& path,
     }
   }
   return words;
+}
+
+std::vector<std::string> FindValues(std::span<const std::string> words, const std::string& flag) {
+  const std::string joined = flag + "=";
+  std::vector<std::string> values;
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (words[i] == flag && i + 1 < words.size()) {
+      values.push_back(words[++i]);
+    } else if (words[i].starts_with(joined)) {
+      values.push_back(words[i].substr(joined.size()));
+    }
+  }
+  return values;
+}
+
+std::optional<std::string> PeekAtConfigFile(const std::filesystem::path& path,
+                                            const std::string& command, const std::string& flag) {
+  std::optional<std::string> value;
+  try {
+    if (!std::filesystem::is_regular_file(path)) return std::nullopt;
+    for (const CLI::ConfigItem& item : ParseItems(ReadText(path), '\n')) {
+      const bool applies = item.parents.empty() || SectionOf(item) == command;
+      if (applies && LongName(item.name) == flag && !item.inputs.empty())
+        value = item.inputs.back();
+    }
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+  return value;
 }
 
 }  // namespace shoal::launch

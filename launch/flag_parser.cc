@@ -17,15 +17,8 @@ void ExpandConfigFiles(const CLI::App& app, std::vector<std::string>& words) {
   });
   if (named.empty()) return;
   std::vector<std::string> flags;
-  for (size_t i = 1; i < words.size() && words[i] != "--"; ++i) {
-    std::string file;
-    if (words[i] == "--config" && i + 1 < words.size()) {
-      file = words[++i];
-    } else if (words[i].starts_with("--config=")) {
-      file = words[i].substr(words[i].find('=') + 1);
-    } else {
-      continue;
-    }
+  const std::span own(words.begin(), std::ranges::find(words, "--"));
+  for (const std::string& file : FindValues(own, "--config")) {
     std::ranges::move(ReadConfigFile(file, *named.front()), std::back_inserter(flags));
   }
   words.insert(words.begin() + 1, flags.begin(), flags.end());

@@ -10,8 +10,10 @@
 #include <random>
 
 #include "kvstore/store_types.h"
+#include "launch/config_file.h"
 #include "launch/launcher.h"
 #include "net/notice.h"
+#include "net/variables.h"
 #include "worker/usage_error.h"
 
 namespace shoal::launch {
@@ -30,15 +32,11 @@ bool IsSetByLauncher(std::string_view name) {
 
 Variables CollectSettings() {
   Variables settings;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string name(text.substr(0, text.find('=')));
+  for (const auto& [name, value] : ListVariables()) {
     const bool wanted = name.starts_with("SHOAL_") || name.starts_with("NCCL_") ||
                         name == "DMLC_INTERFACE" || name == "LD_LIBRARY_PATH" ||
                         name == "OMP_NUM_THREADS" || name == "PYTHONUNBUFFERED";
-    if (wanted && !IsSetByLauncher(name) && text.size() > name.size() + 1) {
-      settings[name] = text.substr(name.size() + 1);
-    }
+    if (wanted && !IsSetByLauncher(name) && !value.empty()) settings[name] = value;
   }
   return settings;
 }
@@ -76,10 +74,11 @@ std::string MakeJobId() {
 
 bool AsksForMpi(const Words& command) {
   std::string store;
-  for (size_t i = 0; i < command.size(); ++i) {
-    if (command[i].starts_with("--kv-store=")) store = command[i].substr(command[i].find('=') + 1);
-    if (command[i] == "--kv-store" && i + 1 < command.size()) store = command[i + 1];
+  const std::span train(std::ranges::find(command, "train"), command.end());
+  for (const std::string& file : FindValues(train, "--config")) {
+    store = PeekAtConfigFile(file, "train", "kv-store").value_or(store);
   }
+  if (const Words flags = FindValues(command, "--kv-store"); !flags.empty()) store = flags.back();
   return CanonicalStoreType(store) == "mpi";
 }
 

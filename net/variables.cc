@@ -1,5 +1,7 @@
 #include "net/variables.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include <shoal/engine/error.h>
@@ -21,6 +23,17 @@ std::optional<int> ReadInteger(const char* name, int least, int most) {
   Require(value && least <= *value && *value <= most, name, " is '", *text,
           "'; expected a whole number from ", least, " to ", most);
   return value;
+}
+
+std::map<std::string, std::string> ListVariables() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t sign = text.find('=');
+    if (sign != std::string_view::npos)
+      variables.emplace(text.substr(0, sign), text.substr(sign + 1));
+  }
+  return variables;
 }
 
 }  // namespace shoal

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -9,5 +10,7 @@ namespace shoal {
 std::optional<std::string> ReadVariable(const char* name);
 // Throws, naming the variable, if it is set to anything but a number in the range.
 std::optional<int> ReadInteger(const char* name, int least, int most);
+// A copy of the whole environment, as it is.
+std::map<std::string, std::string> ListVariables();
 
 }  // namespace shoal

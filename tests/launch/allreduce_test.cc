@@ -66,6 +66,17 @@ TEST_F(Allreduce, AFrozenRankIsNamedAtTheDeadline) {
   ExpectAllEnd(members);
 }
 
+TEST_F(Allreduce, MpiInAConfigFileImpliesMpirun) {
+  folder().Write("job.toml", "[Train]\nkv_store = \"MPI\"\n[pack]\nkv-store = local\n");
+  const auto starter = [](const std::string& command) {
+    const Words telling = {"sh", "-c", "echo role=${DMLC_ROLE:-rank}"};
+    return Succeed(Shoal("launch -n 1 -s 0 --") + telling + Split(command));
+  };
+  EXPECT_THAT(starter("train --config job.toml"), HasSubstr("role=rank"));
+  EXPECT_THAT(starter("train --kv-store local --config=job.toml"), HasSubstr("role=worker"));
+  EXPECT_THAT(starter("train --config absent.toml"), HasSubstr("role=worker"));
+}
+
 TEST_F(Allreduce, MpiWithoutMpirunIsRefused) {
   const Words hidden = {"sh", "-c", R"(exec "$@" --kv-store mpi)", "sh"};
   ExpectFailure(RunToEnd(Shoal("launch -n 2 -s 0 --") + hidden + Shoal(kEndless)), 1,
