@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "kvstore/store_types.h"
 #include "launch/features.h"
 #include "launch/flag_parser.h"
 #include "launch/this_host.h"
@@ -193,9 +194,8 @@ void DescribeTrain(Flags command, TrainOptions& options) {
   command.StartGroup("Devices");
   DescribeDevices(command, options.devices, "0,1", "GPUs that divide a worker's batch");
   command.AddNumber("--cpus", options.cpus, "Contexts that divide a worker's batch and cores");
-  command.AddKeyword(
-      "--kv-store", "TYPE", options.kv_store,
-      "auto, local, device, dist_sync, dist_async, their dist_device_ forms, nccl or mpi");
+  command.AddKeyword("--kv-store", "TYPE", options.kv_store,
+                     fmt::format("{}", fmt::join(ListStoreTypes(), ", ")));
   command.AddNumber("--staleness", options.staleness,
                     "For dist_async: the most steps by which one worker leads another", 0);
   command.AddKeyword("--compression", "CODEC", options.compression,

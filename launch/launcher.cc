@@ -1,5 +1,7 @@
 #include "launch/launcher.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <deque>
@@ -21,9 +23,7 @@ Words operator+(Words first, const Words& second) {
 }
 
 std::string Join(const Words& words, const char* separator) {
-  std::string text;
-  for (const std::string& word : words) text += (text.empty() ? "" : separator) + word;
-  return text;
+  return fmt::format("{}", fmt::join(words, separator));
 }
 
 // One word to any shell.

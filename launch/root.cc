@@ -1,7 +1,8 @@
 #include "launch/root.h"
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "net/variables.h"
 
 namespace shoal::launch {
 namespace {
@@ -50,11 +51,7 @@ bool ShareMachine(const AgentHandle& first, const AgentHandle& second) {
 }
 
 std::string ChosenInterface() {
-  for (const char* variable : {"SHOAL_INTERFACE", "DMLC_INTERFACE"}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return "";
+  return ReadVariable("SHOAL_INTERFACE").value_or(ReadVariable("DMLC_INTERFACE").value_or(""));
 }
 
 Words UsableAddresses(const AgentHandle& agent) {
