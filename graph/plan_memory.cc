@@ -4,6 +4,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/rounding.h"
 #include "graph/plan.h"
 
 namespace shoal {
@@ -105,8 +106,7 @@ class MemoryPlanner {
   }
 
   int64_t BytesOf(int buffer) const {
-    const int64_t bytes = plan_.buffers[buffer].spec.size_bytes();
-    return (bytes + kAlignmentBytes - 1) / kAlignmentBytes * kAlignmentBytes;
+    return RoundUp(plan_.buffers[buffer].spec.size_bytes(), kAlignmentBytes);
   }
 
   void Place(int index, int buffer) {
