@@ -1,6 +1,7 @@
 #include "bindings/arguments.h"
 
 #include "bindings/handle.h"
+#include "engine/dtype_code.h"
 
 namespace shoal::capi {
 

@@ -9,6 +9,7 @@
 #include "bindings/handle.h"
 #include "bindings/returned.h"
 #include "data/params_file.h"
+#include "engine/dtype_code.h"
 
 namespace shoal::capi {
 namespace {

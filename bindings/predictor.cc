@@ -41,9 +41,9 @@ Symbol InFloat32Within(const Symbol& symbol, const TypeMap& input_types) {
     copy.inputs = {{MakeVariable(original.name, original.tags)}};
   });
   std::vector<Symbol> outputs;
-  for (const Symbol::Entry& entry : within.entries()) {
+  for (const NodeEntry& entry : EntriesOf(within)) {
     const DType type = output_types[outputs.size()];
-    const Symbol output({entry});
+    const Symbol output = SymbolFrom({entry});
     const Attributes settings = {{"dtype", std::string(NameOf(type))}};
     outputs.push_back(IsOtherFloat(type)
                           ? Symbol::Apply("Cast", entry.node->name + "_cast", {output}, settings)

@@ -7,6 +7,7 @@
 #include "bindings/handle.h"
 #include "bindings/returned.h"
 #include "engine/copies.h"
+#include "engine/dtype_code.h"
 #include "engine/indices.h"
 
 namespace shoal::capi {

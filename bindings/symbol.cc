@@ -105,8 +105,8 @@ std::vector<Symbol> ReadSymbols(void* const* handles, int64_t count, const char*
 void ReturnSymbol(Symbol symbol, void** out) { ReturnHandle(HeldSymbol{std::move(symbol)}, out); }
 
 const Node* HeadOf(const Symbol& symbol) {
-  const std::vector<Symbol::Entry>& entries = symbol.entries();
-  const auto of_first = [&](const Symbol::Entry& entry) { return entry.node == entries[0].node; };
+  const std::vector<NodeEntry>& entries = EntriesOf(symbol);
+  const auto of_first = [&](const NodeEntry& entry) { return entry.node == entries[0].node; };
   return !entries.empty() && std::ranges::all_of(entries, of_first) ? entries[0].node.get()
                                                                     : nullptr;
 }
@@ -163,15 +163,15 @@ int NNSymbolListInputNames(SymbolHandle symbol, int option, nn_uint* out_size,
 }
 
 int MXSymbolGetNumOutputs(SymbolHandle symbol, uint32_t* output_count) {
-  return Guard([&] { Deref(output_count, "output_count") = ReadSymbol(symbol).entries().size(); });
+  return Guard([&] { Deref(output_count, "output_count") = EntriesOf(ReadSymbol(symbol)).size(); });
 }
 
 int MXSymbolGetOutput(SymbolHandle symbol, uint32_t index, SymbolHandle* out) {
   return Guard([&] {
-    const std::vector<Symbol::Entry>& entries = ReadSymbol(symbol).entries();
+    const std::vector<NodeEntry>& entries = EntriesOf(ReadSymbol(symbol));
     Require(index < entries.size(), "index is ", index, ", but the symbol has ", entries.size(),
             " outputs");
-    ReturnSymbol(Symbol({entries[index]}), out);
+    ReturnSymbol(SymbolFrom({entries[index]}), out);
   });
 }
 

@@ -7,6 +7,8 @@
 
 #include <shoal/graph/symbol.h>
 
+#include "graph/node.h"
+
 namespace shoal::capi {
 
 // An operator that waits for its inputs.

@@ -45,7 +45,7 @@ std::vector<Symbol> OrderInputs(const Uncomposed& call, const std::string& name,
   for (std::string& aux : node.op->ListAuxiliaryStates()) slots.push_back(std::move(aux));
   std::vector<Symbol> ordered;
   ordered.reserve(node.inputs.size());
-  for (const Symbol::Entry& entry : node.inputs) ordered.emplace_back(std::vector{entry});
+  for (const NodeEntry& entry : node.inputs) ordered.push_back(SymbolFrom({entry}));
   for (size_t i = 0; i < keys.size(); ++i) {
     const auto slot = std::ranges::find(slots, keys[i]);
     if (slot == slots.end()) {
@@ -58,10 +58,9 @@ std::vector<Symbol> OrderInputs(const Uncomposed& call, const std::string& name,
 }
 
 // A graph of new nodes, in which these variables are replaced.
-Symbol Rebuild(const Symbol& symbol,
-               const std::map<std::string, Symbol::Entry>& replacements = {}) {
-  const auto replace = [&replacements](const std::vector<Symbol::Entry>& originals,
-                                       std::vector<Symbol::Entry>& copies) {
+Symbol Rebuild(const Symbol& symbol, const std::map<std::string, NodeEntry>& replacements = {}) {
+  const auto replace = [&replacements](const std::vector<NodeEntry>& originals,
+                                       std::vector<NodeEntry>& copies) {
     for (size_t i = 0; i < originals.size(); ++i) {
       const auto found = replacements.find(originals[i].node->name);
       if (originals[i].node->is_variable() && found != replacements.end())
@@ -71,9 +70,9 @@ Symbol Rebuild(const Symbol& symbol,
   const auto edit = [&](const Node& original, Node& copy) {
     replace(original.inputs, copy.inputs);
   };
-  std::vector<Symbol::Entry> outputs = RewriteNodes(symbol, edit).entries();
-  replace(symbol.entries(), outputs);
-  return Symbol(std::move(outputs));
+  std::vector<NodeEntry> outputs = EntriesOf(RewriteNodes(symbol, edit));
+  replace(EntriesOf(symbol), outputs);
+  return SymbolFrom(std::move(outputs));
 }
 
 Symbol ReadSymbolFile(const std::filesystem::path& path) {
@@ -97,14 +96,14 @@ Symbol ReplaceVariables(const Symbol& symbol, Names keys, const std::vector<Symb
   if (keys.empty()) keys = arguments;
   Require(inputs.size() <= keys.size(), "the symbol has ", keys.size(), " arguments, but got ",
           inputs.size());
-  std::map<std::string, Symbol::Entry> replacements;
+  std::map<std::string, NodeEntry> replacements;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (std::ranges::count(arguments, keys[i]) == 0) {
       Fail("the symbol has no argument '", keys[i], "'; ", SuggestName(keys[i], arguments));
     }
-    Require(inputs[i].entries().size() == 1, "the symbol for '", keys[i], "' has ",
-            inputs[i].entries().size(), " outputs; pick one with MXSymbolGetOutput");
-    replacements[keys[i]] = inputs[i].entries()[0];
+    Require(EntriesOf(inputs[i]).size() == 1, "the symbol for '", keys[i], "' has ",
+            EntriesOf(inputs[i]).size(), " outputs; pick one with MXSymbolGetOutput");
+    replacements[keys[i]] = EntriesOf(inputs[i])[0];
   }
   return Rebuild(symbol, replacements);
 }

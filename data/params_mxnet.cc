@@ -9,6 +9,7 @@
 #include "data/byte_reader.h"
 #include "data/convert.h"
 #include "data/params_file.h"
+#include "engine/dtype_code.h"
 #include "engine/sparse_layout.h"
 #include "engine/text.h"
 

@@ -8,6 +8,7 @@
 
 #include "data/byte_reader.h"
 #include "data/params_file.h"
+#include "engine/dtype_code.h"
 #include "engine/json_limits.h"
 
 namespace shoal {

@@ -47,6 +47,6 @@ int64_t ArrayTrace::OffsetOf(const NDArray& array) {
   return array.offset_bytes_ / SizeOf(array.dtype_);
 }
 
-uint64_t ArrayTrace::VersionOf(const NDArray& array) { return array.var().state()->version; }
+uint64_t ArrayTrace::VersionOf(const NDArray& array) { return VarState::Of(array.var())->version; }
 
 }  // namespace shoal

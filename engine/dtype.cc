@@ -4,6 +4,8 @@
 #include <shoal/engine/dtype.h>
 #include <shoal/engine/error.h>
 
+#include "engine/dtype_code.h"
+
 namespace shoal {
 namespace {
 

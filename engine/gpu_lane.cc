@@ -11,7 +11,7 @@ namespace {
 
 using Events = std::vector<std::shared_ptr<const gpu::Event>>;
 
-// Guards every UnfinishedWork, and Var::State's pointer to one. No CUDA call is made under it.
+// Guards every UnfinishedWork, and VarState's pointer to one. No CUDA call is made under it.
 std::mutex unfinished_mutex;
 // Spares the tasks of a job without GPUs the lock.
 std::atomic<bool> any_gpu_work = false;
@@ -22,7 +22,7 @@ Events ConflictsOf(const Task& task) {
     const std::lock_guard lock(unfinished_mutex);
     for (const auto* list : {&task.reads, &task.writes}) {
       for (const Var& var : *list) {
-        const UnfinishedWork* work = var.state()->unfinished.get();
+        const UnfinishedWork* work = VarState::Of(var)->unfinished.get();
         if (work == nullptr) continue;
         if (work->write) events.push_back(work->write);
         if (list == &task.writes)
@@ -42,7 +42,7 @@ void Await(const gpu::Event& event) {
 }
 
 UnfinishedWork& UnfinishedOf(const Var& var) {
-  std::shared_ptr<UnfinishedWork>& work = var.state()->unfinished;
+  std::shared_ptr<UnfinishedWork>& work = VarState::Of(var)->unfinished;
   if (work == nullptr) work = std::make_shared<UnfinishedWork>();
   return *work;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <shoal/engine/ndarray.h>
+#include <shoal/engine/sparse.h>
 
 namespace shoal {
 
@@ -30,5 +31,8 @@ Shape WithRows(Shape shape, int64_t rows);
 
 // A row_sparse array of these rows of a dense one. They are rising, and in range.
 NDArray RetainRows(const NDArray& dense, std::vector<int64_t> rows);
+
+// Gives a sparse array new parts, which every copy of the handle sees. Checks as MakeSparse does.
+void SetParts(const NDArray& sparse, SparseParts parts);
 
 }  // namespace shoal

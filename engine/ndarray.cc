@@ -11,6 +11,7 @@
 #include "engine/array_trace.h"
 #include "engine/copies.h"
 #include "engine/gpu.h"
+#include "engine/indices.h"
 #include "engine/interruption.h"
 #include "engine/sparse_layout.h"
 #include "engine/storage.h"

@@ -24,7 +24,7 @@ class SerialEngine final : public Engine {
 
   void PushAsync(Task task, AsyncFunction function) override {
     const std::lock_guard lock(mutex_);
-    for (const Var& var : task.writes) ++var.state()->version;
+    for (const Var& var : task.writes) ++VarState::Of(var)->version;
     std::shared_ptr<Failure> failure = InheritedFailure(task, kNow);
     if (!failure) {
       const ScopedCpuThreads threads(cpu_threads());
@@ -50,7 +50,7 @@ class SerialEngine final : public Engine {
   }
 
   void WaitToWrite(const Var& var) override {
-    ++var.state()->version;
+    ++VarState::Of(var)->version;
     WaitToRead(var);
   }
 

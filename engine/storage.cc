@@ -16,6 +16,7 @@
 #include <shoal/engine/error.h>
 
 #include "engine/gpu_lane.h"
+#include "engine/rounding.h"
 #include "engine/text.h"
 #include "engine/var_state.h"
 
@@ -31,7 +32,7 @@ constexpr int64_t kMaxCachedBytes = int64_t{1} << 30;
 int64_t SizeClass(int64_t bytes) {
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
   const int64_t step = std::clamp(power / 16, kAlignmentBytes, 8 * kHugePageBytes);
-  return std::max(step, (bytes + step - 1) / step * step);
+  return std::max(step, RoundUp(bytes, step));
 }
 
 // Kernels stride through large tensors and would miss the TLB on small pages. malloc would keep the
@@ -190,7 +191,7 @@ Pool& PoolOf(Context ctx) {
 
 Storage::Storage(Context ctx, int64_t bytes)
     : ctx_(ctx), bytes_(bytes), block_(PoolOf(ctx).Take(bytes)) {
-  var_.state()->unfinished = block_.unfinished;
+  VarState::Of(var_)->unfinished = block_.unfinished;
 }
 
 Storage::Storage(std::byte* data, int64_t bytes, std::shared_ptr<void> lender)

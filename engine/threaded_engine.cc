@@ -32,7 +32,7 @@ struct PendingTask {
   std::shared_ptr<Outcome> outcome;
 
   // Each variable once, and whether it is written.
-  std::vector<std::pair<Var::State*, bool>> claims;
+  std::vector<std::pair<VarState*, bool>> claims;
   int ungranted = 0;
   uint64_t sequence = 0;
   LaneThread* lane = nullptr;
@@ -43,11 +43,11 @@ namespace {
 
 using ReadyTasks = std::vector<PendingTask*>;
 
-std::vector<std::pair<Var::State*, bool>> ClaimsOf(const Task& task) {
-  std::vector<std::pair<Var::State*, bool>> claims;
+std::vector<std::pair<VarState*, bool>> ClaimsOf(const Task& task) {
+  std::vector<std::pair<VarState*, bool>> claims;
   claims.reserve(task.reads.size() + task.writes.size());
-  for (const Var& var : task.writes) claims.emplace_back(var.state(), true);
-  for (const Var& var : task.reads) claims.emplace_back(var.state(), false);
+  for (const Var& var : task.writes) claims.emplace_back(VarState::Of(var), true);
+  for (const Var& var : task.reads) claims.emplace_back(VarState::Of(var), false);
   std::sort(claims.begin(), claims.end(), std::greater());  // A write sorts before its read.
   const auto same_var = [](const auto& a, const auto& b) { return a.first == b.first; };
   claims.erase(std::unique(claims.begin(), claims.end(), same_var), claims.end());
@@ -55,9 +55,9 @@ std::vector<std::pair<Var::State*, bool>> ClaimsOf(const Task& task) {
 }
 
 // Lets in the front of the variable's queue: one writer, or a run of readers.
-void Grant(Var::State& var, ReadyTasks& ready) {
+void Grant(VarState& var, ReadyTasks& ready) {
   while (!var.waiters.empty() && !var.has_writer) {
-    const Var::State::Waiter next = var.waiters.front();
+    const VarState::Waiter next = var.waiters.front();
     if (next.writes && var.readers > 0) return;
     var.waiters.pop_front();
     var.has_writer = next.writes;

@@ -5,7 +5,7 @@
 
 namespace shoal {
 
-Var::Var() : state_(std::make_shared<State>()) {}
+Var::Var() : state_(std::make_shared<VarState>()) {}
 
 std::shared_ptr<Failure> FailureLog::Add(std::exception_ptr error) {
   // Only the first is ever reported; a few more are kept in case waits throw the ones before.
@@ -28,7 +28,7 @@ std::exception_ptr FailureLog::TakeFirstUnthrown(uint64_t sequence) {
 
 std::shared_ptr<Failure> InheritedFailure(const Task& task, uint64_t sequence) {
   for (const Var& var : task.reads) {
-    const Var::State& state = *var.state();
+    const VarState& state = *VarState::Of(var);
     if (!state.failure) continue;
     const bool caller_knew = state.failure->thrown_at.value_or(UINT64_MAX) <= sequence;
     if (!(state.stale_only && caller_knew)) return state.failure;
@@ -38,7 +38,7 @@ std::shared_ptr<Failure> InheritedFailure(const Task& task, uint64_t sequence) {
 
 void RecordOutcome(const Task& task, const std::shared_ptr<Failure>& failure) {
   for (const Var& var : task.writes) {
-    Var::State& state = *var.state();
+    VarState& state = *VarState::Of(var);
     state.stale_only = failure && (!state.failure || state.stale_only) &&
                        std::find(task.reads.begin(), task.reads.end(), var) != task.reads.end();
     state.failure = failure;

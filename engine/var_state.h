@@ -22,11 +22,14 @@ struct Failure {
 };
 
 // Guarded by the lock of the engine that uses the variable.
-struct Var::State {
+struct VarState {
   struct Waiter {
     PendingTask* task;
     bool writes;
   };
+
+  // The same for every copy of `var`.
+  static VarState* Of(const Var& var) { return var.state_.get(); }
 
   std::shared_ptr<Failure> failure;
   // With a failure: the variable missed updates, but its earlier value is still there.

@@ -5,6 +5,7 @@
 #include <shoal/engine/sparse.h>
 #include <shoal/graph/autograd.h>
 
+#include "engine/var_state.h"
 #include "graph/autograd_record.h"
 #include "graph/graph.h"
 #include "graph/record_symbol.h"
@@ -20,13 +21,13 @@ class LeafVariables {
   explicit LeafVariables(const ArrayMap& names) {
     for (const auto& [name, array] : names) {
       Require(!array.is_null(), "GetSymbol: the array for '", name, "' is null");
-      named_[array.var().state()][ArrayTrace::OffsetOf(array)] = {
+      named_[VarState::Of(array.var())][ArrayTrace::OffsetOf(array)] = {
           Symbol::Variable(names_.Take(name)), array.shape()};
     }
   }
 
   LeafVariable Find(const AutogradLeaf& leaf, const LeafUse& use) {
-    const std::map<int64_t, LeafVariable>& parts = named_[leaf.var.state()];
+    const std::map<int64_t, LeafVariable>& parts = named_[VarState::Of(leaf.var)];
     if (auto part = parts.upper_bound(leaf.offset); part != parts.begin()) {
       const auto& [start, variable] = *--part;
       if (leaf.offset + leaf.leaf_shape.size() <= start + variable.shape.size()) {
@@ -34,7 +35,7 @@ class LeafVariables {
       }
     }
     const auto [found, is_new] =
-        unnamed_.try_emplace({leaf.var.state(), leaf.offset, leaf.leaf_shape.size()});
+        unnamed_.try_emplace({VarState::Of(leaf.var), leaf.offset, leaf.leaf_shape.size()});
     if (is_new) {
       const std::string name = use.node.empty() ? "data" : use.node + "_" + use.input;
       found->second = {Symbol::Variable(names_.Take(name)), leaf.leaf_shape};
@@ -44,8 +45,8 @@ class LeafVariables {
 
  private:
   UniqueNames names_;
-  std::map<const Var::State*, std::map<int64_t, LeafVariable>> named_;  // By memory and offset.
-  std::map<std::tuple<const Var::State*, int64_t, int64_t>, LeafVariable> unnamed_;
+  std::map<const VarState*, std::map<int64_t, LeafVariable>> named_;  // By memory and offset.
+  std::map<std::tuple<const VarState*, int64_t, int64_t>, LeafVariable> unnamed_;
 };
 
 void CheckGradient(const NDArray& variable, const NDArray& gradient) {

@@ -7,6 +7,7 @@
 #include <shoal/engine/sparse.h>
 #include <shoal/graph/autograd.h>
 
+#include "engine/var_state.h"
 #include "graph/autograd_record.h"
 #include "graph/gradient_sum.h"
 #include "graph/sparse_call.h"
@@ -51,7 +52,7 @@ class BackwardPass {
     std::vector<const AutogradLeaf*> staged;
     for (const AutogradLeaf* variable : variables_) {
       // A gradient array that the pass also reads is written last.
-      if (read_.contains(variable->gradient.var().state())) {
+      if (read_.contains(VarState::Of(variable->gradient.var()))) {
         staged.push_back(variable);
       } else {
         sums_[variable].emplace_back(variable->gradient, variable->request);
@@ -101,7 +102,7 @@ class BackwardPass {
       for (size_t i = 0; i < saved.size(); ++i) {
         const NDArray& array = saved[i].array;
         if (array.is_null()) continue;
-        read_.insert(array.var().state());
+        read_.insert(VarState::Of(array.var()));
         if (ArrayTrace::VersionOf(array) == saved[i].version) continue;
         Fail("Backward: the gradient of ", record.call.Label(), " needs its ", role, " '", names[i],
              "', of shape ", array.shape(), ", whose memory has been overwritten since; write to ",
@@ -116,7 +117,7 @@ class BackwardPass {
   void CheckAuxStates(const AutogradCall& record) const {
     const CallPlan& plan = *record.call.plan;
     for (size_t i = 0; i < record.aux_states.size(); ++i) {
-      if (!read_.contains(record.aux_states[i].var().state())) continue;
+      if (!read_.contains(VarState::Of(record.aux_states[i].var()))) continue;
       Fail("Backward: ", record.call.Label(), " may change its auxiliary state '",
            plan.input_names[plan.arguments() + i],
            "', whose memory a gradient needs as it was; give the other call a copy");
@@ -139,7 +140,7 @@ class BackwardPass {
               " but its head is ", heads[i].dtype(), " ", heads[i].shape());
       Require(&gradient.engine() == &heads[i].engine(), "Backward: head gradient ", i,
               " belongs to another engine than its head");
-      read_.insert(gradient.var().state());
+      read_.insert(VarState::Of(gradient.var()));
     }
   }
 
@@ -203,7 +204,7 @@ class BackwardPass {
                                                            KernelOperands& operands) {
     const CallPlan& plan = *record.call.plan;
     std::vector<std::pair<int, NDArray>> parts;
-    std::unordered_set<const Var::State*> claimed;
+    std::unordered_set<const VarState*> claimed;
     for (int input = 0; input < plan.arguments(); ++input) {
       if (!plan.setup.needs_gradient[input]) continue;
       const RecordEdge& edge = record.inputs[input];
@@ -211,7 +212,7 @@ class BackwardPass {
           SumOf(*edge.record, edge.index)
               .Claim(edge.offset, edge.shape, plan.ctx, record.kernel->op->AddsGradient(input));
       // A kernel's results must not overlap, as those for the operands of x * x would.
-      const bool repeated = place && !claimed.insert(place->array.var().state()).second;
+      const bool repeated = place && !claimed.insert(VarState::Of(place->array.var())).second;
       if (!place || (repeated && place->request == OpRequest::kAdd)) {
         parts.emplace_back(input, plan.Allocate(plan.setup.inputs[input]));
         place = {parts.back().second, OpRequest::kWrite};
@@ -226,7 +227,7 @@ class BackwardPass {
   std::vector<NDArray> head_gradients_;
   std::vector<std::shared_ptr<Record>> order_;
   std::vector<const AutogradLeaf*> variables_;
-  std::unordered_set<const Var::State*> read_;
+  std::unordered_set<const VarState*> read_;
   std::unordered_map<const Record*, std::vector<GradientSum>> sums_;  // By output.
 };
 

@@ -11,6 +11,7 @@
 #include "engine/cpu_threads.h"
 #include "engine/gpu.h"
 #include "engine/text.h"
+#include "graph/node.h"
 #include "graph/passes.h"
 
 namespace shoal {
@@ -147,7 +148,7 @@ Plan PlanGraph(Graph& graph, const ContextMap& places, const BindOptions& option
 
 Plan Compile(const Symbol& symbol, const BindArrays& arrays, const BindOptions& options,
              Engine& engine, bool stepwise) {
-  Require(!symbol.entries().empty(), "Bind: the symbol has no outputs");
+  Require(!EntriesOf(symbol).empty(), "Bind: the symbol has no outputs");
   Graph graph(symbol);
   const std::vector<std::string> arguments = graph.NamesOf(graph.arguments);
   const std::vector<std::string> aux_states = graph.NamesOf(graph.aux_states);

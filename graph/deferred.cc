@@ -6,6 +6,7 @@
 #include <shoal/graph/deferred.h>
 
 #include "graph/deferred_record.h"
+#include "graph/layers.h"
 #include "graph/record.h"
 #include "graph/record_symbol.h"
 
@@ -204,9 +205,9 @@ void SetVariable(const NDArray& array, const std::string& name) {
 
 void SetVariable(const NDArray& array, const Symbol& variable) {
   const std::vector<std::string> names = variable.ListOutputs();
-  Require(names.size() == 1 && variable.ListLayers().empty(),
+  Require(names.size() == 1 && ListLayers(variable).empty(),
           "SetVariable: the symbol must be one variable, but has ", names.size(), " outputs and ",
-          variable.ListLayers().size(), " operators");
+          ListLayers(variable).size(), " operators");
   Require(!array.is_null() && array.size() > 0, "SetVariable: the array for '", names[0],
           "' is null or empty");
   const std::lock_guard lock(records_mutex);

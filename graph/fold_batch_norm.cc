@@ -30,10 +30,10 @@ bool MakesChannelsOf(const Node& layer, int64_t axis) {
 class Folder {
  public:
   Folder(const Symbol& symbol, const ArrayMap& weights) : weights_(weights) {
-    for (const std::shared_ptr<const Node>& node : SortNodes(symbol.entries())) {
+    for (const std::shared_ptr<const Node>& node : SortNodes(symbol)) {
       CountUses(node->inputs);
     }
-    CountUses(symbol.entries());
+    CountUses(EntriesOf(symbol));
   }
 
   // The copy becomes the layer before it. It keeps its name, and its beta is the new bias.
@@ -48,19 +48,19 @@ class Folder {
   }
 
  private:
-  void CountUses(const std::vector<Symbol::Entry>& entries) {
+  void CountUses(const std::vector<NodeEntry>& entries) {
     for (const auto& [node, index] : entries) {
       node->is_variable() ? ++variable_uses_[node->name] : ++operator_uses_[node.get()];
       if (index > 0) statistics_read_.insert(node.get());
     }
   }
 
-  bool IsWeight(const Symbol::Entry& entry) const {
+  bool IsWeight(const NodeEntry& entry) const {
     return entry.node->is_variable() && weights_.contains(entry.node->name) &&
            weights_.at(entry.node->name).dtype() == DType::kFloat32;
   }
 
-  bool MayOverwrite(const Symbol::Entry& entry) const {
+  bool MayOverwrite(const NodeEntry& entry) const {
     return IsWeight(entry) && variable_uses_.at(entry.node->name) == 1;
   }
 
@@ -71,7 +71,7 @@ class Folder {
     }
     const auto are_weights = [this](const Node& node) {
       return std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                         [this](const Symbol::Entry& input) { return IsWeight(input); });
+                         [this](const NodeEntry& input) { return IsWeight(input); });
     };
     return operator_uses_.at(&layer) == 1 && are_weights(norm) && are_weights(layer) &&
            MayOverwrite(layer.inputs[kWeight]) && MayOverwrite(norm.inputs[kBeta]);
@@ -119,7 +119,7 @@ Symbol FoldBatchNorm(const Symbol& symbol, ArrayMap& weights) {
   Symbol folded = RewriteNodes(
       symbol, [&folder](const Node& original, Node& copy) { folder.Fold(original, copy); });
   std::set<std::string> read;
-  for (const std::shared_ptr<const Node>& node : SortNodes(folded.entries())) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(folded)) {
     if (node->is_variable()) read.insert(node->name);
   }
   std::erase_if(weights, [&read](const auto& entry) { return !read.contains(entry.first); });

@@ -13,7 +13,7 @@ Graph::Graph(const Symbol& symbol) {
   std::unordered_map<const Node*, int> first_output;
   std::unordered_map<std::string_view, int> variables;
   std::unordered_set<int> mutated;
-  const auto value_of = [&](const Symbol::Entry& entry) {
+  const auto value_of = [&](const NodeEntry& entry) {
     return first_output.at(entry.node.get()) + entry.index;
   };
   const auto take_specs = [this](const Node& node, int value) {
@@ -23,7 +23,7 @@ Graph::Graph(const Symbol& symbol) {
     }
   };
 
-  const std::vector<std::shared_ptr<const Node>> nodes = SortNodes(symbol.entries());
+  const std::vector<std::shared_ptr<const Node>> nodes = SortNodes(symbol);
   first_output.reserve(nodes.size());
   variables.reserve(nodes.size());
   values.reserve(2 * nodes.size());
@@ -48,7 +48,7 @@ Graph::Graph(const Symbol& symbol) {
           .position = node_count++,
           .group = GroupTag(node->tags)};
     const size_t argument_count = node->inputs.size() - node->op->ListAuxiliaryStates().size();
-    for (const Symbol::Entry& input : node->inputs) {
+    for (const NodeEntry& input : node->inputs) {
       (op.inputs.size() < argument_count ? op.inputs : op.aux_states).push_back(value_of(input));
     }
     mutated.insert(op.aux_states.begin(), op.aux_states.end());
@@ -64,7 +64,7 @@ Graph::Graph(const Symbol& symbol) {
     if (values[value].is_variable)
       (mutated.contains(value) ? aux_states : arguments).push_back(value);
   }
-  for (const Symbol::Entry& entry : symbol.entries()) outputs.push_back(value_of(entry));
+  for (const NodeEntry& entry : EntriesOf(symbol)) outputs.push_back(value_of(entry));
 }
 
 int Graph::AddValue(Value value) {

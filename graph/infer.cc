@@ -4,6 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "engine/dtype_code.h"
 #include "engine/text.h"
 #include "graph/naming.h"
 #include "graph/passes.h"

@@ -48,12 +48,12 @@ SortedAttributes SortAttributes(const Attributes& attributes) {
 }  // namespace
 
 Node::~Node() {
-  std::vector<Symbol::Entry> orphans = std::move(inputs);
+  std::vector<NodeEntry> orphans = std::move(inputs);
   while (!orphans.empty()) {
-    const Symbol::Entry entry = std::move(orphans.back());
+    const NodeEntry entry = std::move(orphans.back());
     orphans.pop_back();
     if (entry.node.use_count() != 1) continue;
-    for (Symbol::Entry& input : std::exchange(entry.node->inputs, {})) {
+    for (NodeEntry& input : std::exchange(entry.node->inputs, {})) {
       orphans.push_back(std::move(input));
     }
   }
@@ -85,7 +85,7 @@ std::shared_ptr<Node> MakeVariable(const std::string& name, const Attributes& at
 }
 
 std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& name,
-                                   std::vector<Symbol::Entry> inputs, const Attributes& attributes,
+                                   std::vector<NodeEntry> inputs, const Attributes& attributes,
                                    std::vector<Attributes>* input_tags) {
   return NamingOperator(type, name, [&] {
     SortedAttributes sorted = SortAttributes(attributes);
@@ -117,8 +117,8 @@ std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& n
   });
 }
 
-std::vector<std::shared_ptr<const Node>> SortNodes(const std::vector<Symbol::Entry>& outputs) {
-  return SortInputsFirst(outputs, &Symbol::Entry::node);
+std::vector<std::shared_ptr<const Node>> SortNodes(const Symbol& symbol) {
+  return SortInputsFirst(EntriesOf(symbol), &NodeEntry::node);
 }
 
 }  // namespace shoal

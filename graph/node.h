@@ -11,6 +11,20 @@
 
 namespace shoal {
 
+struct Node;
+
+// One output of a node.
+struct NodeEntry {
+  std::shared_ptr<const Node> node;
+  int index = 0;
+};
+
+// A symbol's outputs. The list lives as long as any copy of the symbol.
+const std::vector<NodeEntry>& EntriesOf(const Symbol& symbol);
+Symbol SymbolFrom(std::vector<NodeEntry> entries);
+// Throws std::out_of_range if there is no such output.
+Symbol OutputAt(const Symbol& symbol, size_t index);
+
 // A variable or an operator of a Symbol.
 struct Node {
   Node() = default;
@@ -27,7 +41,7 @@ struct Node {
   // What is no setting of the operator, with keys of the form __key__.
   Attributes tags;
   // The arguments, and then the auxiliary states. Mutable for the destructor alone.
-  mutable std::vector<Symbol::Entry> inputs;
+  mutable std::vector<NodeEntry> inputs;
   // In a piece of a larger graph: what only the whole can tell. An operator's number keys its
   // random draws.
   std::optional<uint32_t> id;
@@ -43,10 +57,10 @@ std::shared_ptr<Node> MakeVariable(const std::string& name, const Attributes& at
 // Adds a variable for each input left out. Tags meant for an input, such as weight_lr_mult, reach
 // those variables and are also listed, by input, in `input_tags` if that is given.
 std::shared_ptr<Node> MakeOperator(const std::string& type, const std::string& name,
-                                   std::vector<Symbol::Entry> inputs, const Attributes& attributes,
+                                   std::vector<NodeEntry> inputs, const Attributes& attributes,
                                    std::vector<Attributes>* input_tags = nullptr);
 
-// Every node that `outputs` depend on, inputs first, in MXNet's order.
-std::vector<std::shared_ptr<const Node>> SortNodes(const std::vector<Symbol::Entry>& outputs);
+// Every node of the symbol, inputs first, in MXNet's order.
+std::vector<std::shared_ptr<const Node>> SortNodes(const Symbol& symbol);
 
 }  // namespace shoal

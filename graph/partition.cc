@@ -161,7 +161,7 @@ std::string Partition::NameOf(int value) const {
 }
 
 Symbol Partition::SymbolOf(const Piece& piece, const Graph& shaped) const {
-  std::unordered_map<int, Symbol::Entry> entries;
+  std::unordered_map<int, NodeEntry> entries;
   const auto entry_of = [&](int value) {
     const auto [found, is_new] = entries.try_emplace(value);
     if (is_new) {
@@ -185,10 +185,10 @@ Symbol Partition::SymbolOf(const Piece& piece, const Graph& shaped) const {
       entries[op.outputs[slot]] = {node, slot};
     }
   }
-  std::vector<Symbol::Entry> outputs;
+  std::vector<NodeEntry> outputs;
   outputs.reserve(piece.outputs.size());
   for (const int output : piece.outputs) outputs.push_back(entries.at(output));
-  return Symbol(std::move(outputs));
+  return SymbolFrom(std::move(outputs));
 }
 
 }  // namespace shoal

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/text.h"
+#include "graph/node.h"
 
 namespace shoal {
 namespace {
@@ -26,7 +27,7 @@ class Exporter {
   Symbol SymbolOf(const RecordEdge& edge, const LeafUse& use) {
     const Record& record = *edge.record;
     if (!record.is_leaf()) {
-      const Symbol output({calls_.at(&record).entries().at(edge.index)});
+      const Symbol output = OutputAt(calls_.at(&record), edge.index);
       return View(output, record.ShapeOf(edge.index), edge.offset, edge.shape);
     }
     if (!leaves_.contains(&record)) leaves_[&record] = name_leaf_(record, use);

@@ -33,11 +33,11 @@ void UseFloat32(Node& node) {
 Symbol RewriteNodes(const Symbol& symbol,
                     const std::function<void(const Node& original, Node& copy)>& edit) {
   std::unordered_map<const Node*, std::shared_ptr<const Node>> copies;
-  const auto copies_of = [&copies](std::vector<Symbol::Entry> entries) {
-    for (Symbol::Entry& entry : entries) entry.node = copies.at(entry.node.get());
+  const auto copies_of = [&copies](std::vector<NodeEntry> entries) {
+    for (NodeEntry& entry : entries) entry.node = copies.at(entry.node.get());
     return entries;
   };
-  for (const std::shared_ptr<const Node>& node : SortNodes(symbol.entries())) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(symbol)) {
     const auto copy = std::make_shared<Node>();
     copy->name = node->name;
     copy->op = node->op;
@@ -46,7 +46,7 @@ Symbol RewriteNodes(const Symbol& symbol,
     edit(*node, *copy);
     copies[node.get()] = copy;
   }
-  return Symbol(copies_of(symbol.entries()));
+  return SymbolFrom(copies_of(EntriesOf(symbol)));
 }
 
 void ChangeSetting(Node& node, const std::string& name, const std::string& value) {

@@ -5,6 +5,8 @@
 #include <shoal/engine/ndarray.h>
 #include <shoal/graph/symbol.h>
 
+#include "graph/node.h"
+
 // Makes symbols from symbols. The original never changes.
 namespace shoal {
 

@@ -12,6 +12,7 @@
 #include "graph/gradient_sum.h"
 #include "graph/head_gradients.h"
 #include "graph/naming.h"
+#include "graph/node.h"
 #include "graph/piece_runner.h"
 
 namespace shoal {
@@ -333,7 +334,7 @@ std::vector<std::string> ListGroups(const Symbol& symbol) { return Grouping(Grap
 
 SplitExecutor::SplitExecutor(const Symbol& symbol, const BindInputs& inputs,
                              const SplitOptions& options) {
-  Require(!symbol.entries().empty(), "Bind: the symbol has no outputs");
+  Require(!EntriesOf(symbol).empty(), "Bind: the symbol has no outputs");
   const Graph graph(symbol);
   impl_ = std::make_unique<Impl>(symbol, graph, Grouping(graph), inputs, options);
 }

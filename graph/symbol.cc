@@ -24,32 +24,58 @@ Inferred<T> Collect(const Graph& graph, T TensorSpec::*field) {
 
 }  // namespace
 
-Symbol::Symbol(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+struct Symbol::Outputs {
+  std::vector<NodeEntry> entries;
+};
+
+struct SymbolAccess {
+  static const std::vector<NodeEntry>& Entries(const Symbol& symbol) {
+    static const auto* const none = new std::vector<NodeEntry>;
+    return symbol.outputs_ != nullptr ? symbol.outputs_->entries : *none;
+  }
+
+  static Symbol Make(std::vector<NodeEntry> entries) {
+    Symbol symbol;
+    symbol.outputs_ = std::make_shared<Symbol::Outputs>(Symbol::Outputs{std::move(entries)});
+    return symbol;
+  }
+};
+
+const std::vector<NodeEntry>& EntriesOf(const Symbol& symbol) {
+  return SymbolAccess::Entries(symbol);
+}
+
+Symbol SymbolFrom(std::vector<NodeEntry> entries) { return SymbolAccess::Make(std::move(entries)); }
+
+Symbol OutputAt(const Symbol& symbol, size_t index) {
+  return SymbolFrom({EntriesOf(symbol).at(index)});
+}
 
 Symbol Symbol::Variable(const std::string& name, const Attributes& attributes) {
-  return Symbol({{MakeVariable(name, attributes)}});
+  return SymbolFrom({{MakeVariable(name, attributes)}});
 }
 
 Symbol Symbol::Apply(const std::string& op, const std::string& name,
                      const std::vector<Symbol>& inputs, const Attributes& attributes) {
-  std::vector<Entry> entries;
+  std::vector<NodeEntry> entries;
   for (const Symbol& input : inputs) {
-    Require(input.entries_.size() == 1, op, " '", name, "': input ", entries.size(), " has ",
-            input.entries_.size(), " outputs; pick one with GetOutput");
-    entries.push_back(input.entries_[0]);
+    const std::vector<NodeEntry>& given = EntriesOf(input);
+    Require(given.size() == 1, op, " '", name, "': input ", entries.size(), " has ", given.size(),
+            " outputs; pick one with GetOutput");
+    entries.push_back(given[0]);
   }
   const std::shared_ptr<const Node> node = MakeOperator(op, name, std::move(entries), attributes);
-  std::vector<Entry> outputs(node->op->NumVisibleOutputs());
+  std::vector<NodeEntry> outputs(node->op->NumVisibleOutputs());
   for (int index = 0; index < std::ssize(outputs); ++index) outputs[index] = {node, index};
-  return Symbol(std::move(outputs));
+  return SymbolFrom(std::move(outputs));
 }
 
 Symbol Symbol::Group(const std::vector<Symbol>& symbols) {
-  std::vector<Entry> entries;
+  std::vector<NodeEntry> entries;
   for (const Symbol& symbol : symbols) {
-    entries.insert(entries.end(), symbol.entries_.begin(), symbol.entries_.end());
+    entries.insert(entries.end(), EntriesOf(symbol).begin(), EntriesOf(symbol).end());
   }
-  return Symbol(std::move(entries));
+  return SymbolFrom(std::move(entries));
 }
 
 std::vector<std::string> Symbol::ListArguments() const {
@@ -64,20 +90,10 @@ std::vector<std::string> Symbol::ListAuxiliaryStates() const {
 
 std::vector<std::string> Symbol::ListOutputs() const {
   std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const Entry& entry : entries_) names.push_back(entry.node->OutputName(entry.index));
+  names.reserve(EntriesOf(*this).size());
+  for (const NodeEntry& entry : EntriesOf(*this))
+    names.push_back(entry.node->OutputName(entry.index));
   return names;
-}
-
-std::vector<LayerInfo> Symbol::ListLayers() const {
-  const Graph graph(*this);
-  std::vector<LayerInfo> layers;
-  for (Graph::Op op : graph.ops) {
-    op.inputs.insert(op.inputs.end(), op.aux_states.begin(), op.aux_states.end());
-    op.outputs.resize(op.property->NumVisibleOutputs());
-    layers.push_back({op.name, op.type, graph.NamesOf(op.inputs), graph.NamesOf(op.outputs)});
-  }
-  return layers;
 }
 
 std::map<std::string, Attributes> Symbol::ListVariableAttributes() const {
@@ -89,12 +105,12 @@ std::map<std::string, Attributes> Symbol::ListVariableAttributes() const {
 }
 
 Symbol Symbol::GetInternals() const {
-  std::vector<Entry> internals;
-  for (const std::shared_ptr<const Node>& node : SortNodes(entries_)) {
+  std::vector<NodeEntry> internals;
+  for (const std::shared_ptr<const Node>& node : SortNodes(*this)) {
     const int visible = node->is_variable() ? 1 : node->op->NumVisibleOutputs();
     for (int index = 0; index < visible; ++index) internals.push_back({node, index});
   }
-  return Symbol(std::move(internals));
+  return SymbolFrom(std::move(internals));
 }
 
 Symbol Symbol::GetOutput(const std::string& name) const {
@@ -102,7 +118,7 @@ Symbol Symbol::GetOutput(const std::string& name) const {
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end())
     Fail("the symbol has no output '", name, "'; ", SuggestName(name, names));
-  return Symbol({entries_[found - names.begin()]});
+  return OutputAt(*this, found - names.begin());
 }
 
 Inferred<Shape> Symbol::InferShape(const ShapeMap& known) const {

@@ -103,7 +103,7 @@ class SymbolReader {
     const Json& heads = Member(graph, "heads", Json::value_t::array);
     Require(!heads.empty(), "\"heads\" is empty");
     try {
-      return Symbol(ReadEntries(heads));
+      return SymbolFrom(ReadEntries(heads));
     } catch (const Error& error) {
       Fail("\"heads\": ", error.what());
     }
@@ -154,8 +154,8 @@ class SymbolReader {
     return node;
   }
 
-  std::vector<Symbol::Entry> ReadEntries(const Json& list) const {
-    std::vector<Symbol::Entry> entries;
+  std::vector<NodeEntry> ReadEntries(const Json& list) const {
+    std::vector<NodeEntry> entries;
     for (const Json& entry : list) {
       Require(entry.is_array() && entry.size() >= 2 && entry[0].is_number_unsigned() &&
                   entry[1].is_number_unsigned(),
@@ -196,9 +196,9 @@ Symbol Symbol::FromJson(std::string_view json) {
 
 std::string Symbol::ToJson() const {
   std::unordered_map<const Node*, size_t> numbers;
-  const auto write_entries = [&numbers](const std::vector<Entry>& entries) {
+  const auto write_entries = [&numbers](const std::vector<NodeEntry>& entries) {
     Json list = Json::array();
-    for (const Entry& entry : entries)
+    for (const NodeEntry& entry : entries)
       list.push_back({numbers.at(entry.node.get()), entry.index, 0});
     return list;
   };
@@ -207,7 +207,7 @@ std::string Symbol::ToJson() const {
   std::vector<size_t> variables;
   std::vector<int> first_outputs = {0};
   std::unordered_map<std::string, size_t> variable_numbers;
-  for (const std::shared_ptr<const Node>& node : SortNodes(entries_)) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(*this)) {
     size_t& number = numbers[node.get()] = nodes.size();
     if (node->is_variable())
       number = variable_numbers.try_emplace(node->name, number).first->second;
@@ -226,7 +226,7 @@ std::string Symbol::ToJson() const {
   const Json graph = {{"nodes", std::move(nodes)},
                       {"arg_nodes", variables},
                       {"node_row_ptr", first_outputs},
-                      {"heads", write_entries(entries_)},
+                      {"heads", write_entries(EntriesOf(*this))},
                       {"attrs", {{"mxnet_version", {"int", kWrittenMxnetVersion}}}}};
   try {
     return graph.dump(1) + "\n";

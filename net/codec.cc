@@ -7,6 +7,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/dtype_code.h"
 #include "wire.pb.h"
 
 namespace shoal::protocol {

@@ -8,6 +8,7 @@
 
 #include <shoal/engine/error.h>
 
+#include "engine/dtype_code.h"
 #include "engine/text.h"
 
 namespace shoal {

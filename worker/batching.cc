@@ -26,7 +26,7 @@ bool Succeeds(const Action& action) {
 // The batch is the first extent of the data or of a Reshape, or the second of a recurrent state.
 std::set<int64_t> GuessFixedRows(const Symbol& symbol) {
   std::set<int64_t> guesses = {1};
-  for (const std::shared_ptr<const Node>& node : SortNodes(symbol.entries())) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(symbol)) {
     const Attributes attributes = node->is_variable() ? node->tags : node->op->GetParams();
     for (const char* key : {"shape", "target_shape", "__shape__"}) {
       if (!attributes.contains(key) || (node->is_variable() && node->name != "data")) continue;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/text.h"
+#include "graph/layers.h"
 #include "graph/node.h"
 #include "graph/rewrite.h"
 #include "ops/batch_norm.h"
@@ -20,10 +21,10 @@ using Names = std::set<std::string>;
 
 // By the layer's name or, as in MXNet, its output's.
 Symbol CutAt(const Symbol& network, const std::string& layer) {
-  std::vector<Symbol::Entry> matches;
+  std::vector<NodeEntry> matches;
   std::vector<std::string> names;
   const Symbol internals = network.GetInternals();
-  for (const Symbol::Entry& entry : internals.entries()) {
+  for (const NodeEntry& entry : EntriesOf(internals)) {
     const Node& node = *entry.node;
     if (node.is_variable()) continue;
     if (entry.index == 0) names.push_back(node.name);
@@ -38,7 +39,7 @@ Symbol CutAt(const Symbol& network, const std::string& layer) {
   }
   RequireUsage(matches.size() == 1, "--layer-before-fullc: ", matches.size(), " layers are named '",
                layer, "'; rename one in the symbol's file");
-  Symbol body(std::move(matches));
+  Symbol body = SymbolFrom(std::move(matches));
   RequireUsage(ListLabels(body).empty(), "--layer-before-fullc: '", layer,
                "' is a loss head, or follows one; give an earlier layer");
   return body;
@@ -47,7 +48,7 @@ Symbol CutAt(const Symbol& network, const std::string& layer) {
 // `wanted`, or that with a number, so that no node of `body` has the name or starts with it.
 std::string UnusedName(const Symbol& body, const std::string& wanted) {
   Names taken;
-  for (const std::shared_ptr<const Node>& node : SortNodes(body.entries())) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(body)) {
     taken.insert(node->name.substr(0, node->name.find('_')));
   }
   std::string name = wanted;
@@ -73,7 +74,7 @@ std::vector<Target> ListTargets(const Model& model) {
     targets.push_back({name, name});
     variables.insert(name);
   }
-  for (const LayerInfo& layer : model.symbol().ListLayers()) {
+  for (const LayerInfo& layer : ListLayers(model.symbol())) {
     for (const std::string& input : layer.inputs) {
       if (variables.contains(input)) targets.push_back({layer.name, input});
     }

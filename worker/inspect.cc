@@ -15,6 +15,7 @@
 #include "engine/text.h"
 #include "graph/compile.h"
 #include "graph/flops.h"
+#include "graph/layers.h"
 #include "graph/passes.h"
 #include "worker/drawing.h"
 #include "worker/flags.h"
@@ -77,7 +78,7 @@ Description ListNames(const Symbol& symbol, const ShapeMap& given) {
     const bool input = given.contains(name) || labels.contains(name) || name == "data";
     (input ? description.inputs : description.weights).push_back(name);
   }
-  for (LayerInfo& info : symbol.ListLayers()) description.layers.push_back({std::move(info)});
+  for (LayerInfo& info : ListLayers(symbol)) description.layers.push_back({std::move(info)});
   return description;
 }
 

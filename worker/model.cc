@@ -21,7 +21,7 @@ bool IsLossHead(const Node& node) {
   return type == "SoftmaxOutput" || type.ends_with("RegressionOutput");
 }
 
-bool IsSoftmaxHead(const Symbol::Entry& output) {
+bool IsSoftmaxHead(const NodeEntry& output) {
   return IsLossHead(*output.node) && output.node->op->TypeString() == "SoftmaxOutput";
 }
 
@@ -44,7 +44,7 @@ Symbol LoadSymbol(const std::filesystem::path& path) {
 
 std::set<std::string> ListLabels(const Symbol& symbol) {
   std::set<std::string> labels;
-  for (const std::shared_ptr<const Node>& node : SortNodes(symbol.entries())) {
+  for (const std::shared_ptr<const Node>& node : SortNodes(symbol)) {
     if (!IsLossHead(*node)) continue;
     // They may pass through operators of one input, such as Reshape.
     const Node* label = node->inputs.back().node.get();
@@ -151,7 +151,7 @@ std::vector<std::string> ListWeights(const Model& model) {
 }
 
 Symbol WithLossHead(const Symbol& symbol, const Attributes& settings) {
-  const std::vector<Symbol::Entry>& outputs = symbol.entries();
+  const std::vector<NodeEntry>& outputs = EntriesOf(symbol);
   if (outputs.size() == 1 && !IsLossHead(*outputs.front().node)) {
     return Symbol::Apply("SoftmaxOutput", "softmax", {symbol}, settings);
   }

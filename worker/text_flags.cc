@@ -46,7 +46,7 @@ Vocabulary VocabularyOf(const TrainOptions& options, const TextFile& train,
 
 // Otherwise the padding at the end of a sequence would be learned.
 void RequireHeadsToIgnorePadding(const Symbol& symbol) {
-  for (const Symbol::Entry& head : symbol.entries()) {
+  for (const NodeEntry& head : EntriesOf(symbol)) {
     const SoftmaxOutputParams& params =
         dynamic_cast<const BuiltinProperty<SoftmaxOutputParams>&>(*head.node->op).params();
     Require(params.use_ignore && params.ignore_label == kPaddingLabel, "SoftmaxOutput '",

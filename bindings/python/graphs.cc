@@ -4,6 +4,7 @@
 #include <shoal/ops/operator_property.h>
 
 #include "blocking.h"
+#include "graph/node.h"
 #include "worker/drawing.h"
 #include "worker/model.h"
 
@@ -69,8 +70,7 @@ void BindSymbol(nb::module_& module) {
       .def("variable_attributes", &Symbol::ListVariableAttributes)
       .def("get_internals", &Symbol::GetInternals)
       .def("output_named", &Symbol::GetOutput)
-      .def("output_at",
-           [](const Symbol& symbol, size_t index) { return Symbol({symbol.entries().at(index)}); })
+      .def("output_at", OutputAt)
       .def("infer_shape", InferShapes);
 }
 

@@ -3,6 +3,7 @@
 #include <shoal/engine/error.h>
 
 #include "blocking.h"
+#include "engine/dtype_code.h"
 #include "engine/text.h"
 #include "net/log.h"
 #include "net/peer_error.h"

@@ -12,6 +12,7 @@
 
 #include "blocking.h"
 #include "engine/array_trace.h"
+#include "engine/dtype_code.h"
 #include "engine/storage.h"
 #include "engine/var_state.h"
 
@@ -28,7 +29,7 @@ struct Ledger {
   }
 
   std::mutex mutex;
-  std::unordered_multiset<const Var::State*> shared;
+  std::unordered_multiset<const VarState*> shared;
   std::vector<Foreign> returned;
 };
 
@@ -37,13 +38,13 @@ class SharedMark {
  public:
   explicit SharedMark(Var var) : var_(std::move(var)) {
     const std::lock_guard lock(Ledger::Get().mutex);
-    Ledger::Get().shared.insert(var_.state());
+    Ledger::Get().shared.insert(VarState::Of(var_));
   }
   SharedMark(const SharedMark&) = delete;
   SharedMark& operator=(const SharedMark&) = delete;
   ~SharedMark() {
     const std::lock_guard lock(Ledger::Get().mutex);
-    Ledger::Get().shared.extract(var_.state());
+    Ledger::Get().shared.extract(VarState::Of(var_));
   }
 
  private:
@@ -103,7 +104,7 @@ bool IsContiguous(const Foreign& foreign) {
 
 bool IsShared(const NDArray& array) {
   if (array.is_null() || array.storage_type() != StorageType::kDense) return false;
-  const Var::State* var = array.var().state();
+  const VarState* var = VarState::Of(array.var());
   const std::lock_guard lock(Ledger::Get().mutex);
   return Ledger::Get().shared.contains(var);
 }
@@ -151,7 +152,7 @@ nb::object Lend(const NDArray& array) {
 
 void WaitUntilIdle(const NDArray& array) {
   if (array.storage_type() != StorageType::kDense) return array.WaitToRead();
-  --array.var().state()->version;  // Autograd would take the wait for a write.
+  --VarState::Of(array.var())->version;  // Autograd would take the wait for a write.
   array.engine().WaitToWrite(array.var());
 }
 

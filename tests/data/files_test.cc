@@ -15,6 +15,7 @@
 #include "data/idx.h"
 #include "data/mapped_file.h"
 #include "data/params_file.h"
+#include "engine/dtype_code.h"
 #include "support/expect.h"
 #include "support/scratch.h"
 

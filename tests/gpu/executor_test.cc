@@ -1,3 +1,4 @@
+#include "graph/node.h"
 #include "ops/loss_scale.h"
 #include "support/bound_symbol.h"
 #include "support/expect.h"
@@ -31,7 +32,7 @@ TEST_F(GpuExecutor, CapturedAndUncapturedRunsGiveTheSameBits) {
   for (uint32_t seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(StrCat("seed ", seed));
     const RandomGraph graph(seed, 5);
-    const Symbol image({graph.symbol.entries().back()});
+    const Symbol image = SymbolFrom({EntriesOf(graph.symbol).back()});
     const Symbol symbol = Symbol::Group({graph.symbol, Symbol::Apply("Dropout", "drop", {image})});
     BindOptions options{
         .ctx = kGpu, .bucket_bytes = 2000, .compute_type = types[seed % 3], .deterministic = true};

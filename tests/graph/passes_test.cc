@@ -44,7 +44,7 @@ TEST(PartialForward, AllItsStepsAreAForward) {
     whole.ForwardBackward();
     BoundSymbol stepped(graph.symbol, graph.shapes);
     stepped.executor.SetRandomPosition({.seed = 7});
-    const int nodes = std::ssize(graph.symbol.GetInternals().entries());
+    const int nodes = std::ssize(graph.symbol.GetInternals().ListOutputs());
     for (int step = 0; step < nodes; ++step) {
       ASSERT_EQ(stepped.executor.PartialForward(true, step), nodes - step - 1);
     }

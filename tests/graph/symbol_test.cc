@@ -4,6 +4,7 @@
 
 #include <shoal/ops/operator_property.h>
 
+#include "graph/layers.h"
 #include "graph/rewrite.h"
 #include "support/bound_symbol.h"
 #include "support/expect.h"
@@ -170,7 +171,7 @@ int64_t ExpectFoldingToKeepTheResults(const Symbol& symbol, const ShapeMap& shap
   for (size_t i = 0; i < expected.size(); ++i) {
     EXPECT_TRUE(AllClose(executor.outputs()[i].ToVector(), expected[i], 1e-4));
   }
-  return std::ranges::count(folded.ListLayers(), "BatchNorm", &LayerInfo::op);
+  return std::ranges::count(ListLayers(folded), "BatchNorm", &LayerInfo::op);
 }
 
 TEST(FoldBatchNorm, KeepsTheResultsOfRandomGraphs) {

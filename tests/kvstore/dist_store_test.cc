@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "arrays.h"
+#include "engine/dtype_code.h"
 #include "forked_job.h"
 #include "support/expect.h"
 #include "workload.h"

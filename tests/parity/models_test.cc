@@ -32,7 +32,7 @@ class ModelParity : public WithMxnet {
       SCOPED_TRACE(name);
       Predict(model["symbol"], model["params"], name + "/data.npy");
       const Symbol symbol = Symbol::FromJson(ReadFile(model["symbol"].get<std::string>()));
-      for (size_t output = 0; output < symbol.entries().size(); ++output) {
+      for (size_t output = 0; output < symbol.ListOutputs().size(); ++output) {
         EXPECT_TRUE(AllClose(ReadOutput(model["symbol"], output),
                              LoadNpy(StrCat(name, "/", output, ".npy")).ToVector(), 1e-4));
       }

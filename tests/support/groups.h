@@ -14,11 +14,11 @@ inline Symbol WithRandomGroups(const RandomGraph& graph, const std::vector<std::
                                uint32_t seed) {
   std::mt19937 random(seed);
   std::unordered_map<const Node*, std::shared_ptr<const Node>> copies;
-  const auto translate = [&copies](std::vector<Symbol::Entry> entries) {
-    for (Symbol::Entry& entry : entries) entry.node = copies.at(entry.node.get());
+  const auto translate = [&copies](std::vector<NodeEntry> entries) {
+    for (NodeEntry& entry : entries) entry.node = copies.at(entry.node.get());
     return entries;
   };
-  for (const auto& node : SortNodes(graph.symbol.entries())) {
+  for (const auto& node : SortNodes(graph.symbol)) {
     const auto copy = std::make_shared<Node>();
     copy->name = node->name;
     copy->op = node->op;
@@ -32,7 +32,7 @@ inline Symbol WithRandomGroups(const RandomGraph& graph, const std::vector<std::
     }
     copies[node.get()] = copy;
   }
-  return Symbol(translate(graph.symbol.entries()));
+  return SymbolFrom(translate(EntriesOf(graph.symbol)));
 }
 
 // Two passes of a random graph, spread at random over `options.group_to_ctx`, give what they give

@@ -24,8 +24,6 @@ enum class DType {
   kBfloat16 = 12,
 };
 
-// Throws for a number that is no DType.
-DType DTypeFromCode(int64_t code);
 int64_t SizeOf(DType dtype);
 // NumPy's name, such as "float32".
 std::string_view NameOf(DType dtype);

@@ -10,18 +10,19 @@
 
 namespace shoal {
 
+struct VarState;
+
 // Stands for something that tasks read and write. Copies name the same variable, and a variable
 // is used with one engine only.
 class Var {
  public:
-  struct State;
-
   Var();
-  State* state() const { return state_.get(); }
   friend bool operator==(const Var&, const Var&) = default;
 
  private:
-  std::shared_ptr<State> state_;
+  friend struct VarState;
+
+  std::shared_ptr<VarState> state_;
 };
 
 // Each context runs one task at a time in each lane, so lanes overlap. On a GPU each lane has a

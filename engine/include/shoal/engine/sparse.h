@@ -29,8 +29,6 @@ NDArray MakeSparse(StorageType storage, Shape shape, SparseParts parts);
 
 // What the array holds now. A later write gives it new parts, and leaves these as they are.
 std::shared_ptr<const SparseParts> PartsOf(const NDArray& sparse);
-// Such a write, which every copy of the handle sees. It checks as MakeSparse does.
-void SetParts(const NDArray& sparse, SparseParts parts);
 
 // The array itself if it has that storage, and otherwise a copy. One that is sparse leaves out
 // zeros, so making it waits for `array`.

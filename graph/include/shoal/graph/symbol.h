@@ -12,8 +12,6 @@
 
 namespace shoal {
 
-struct Node;
-
 using ShapeMap = std::map<std::string, Shape>;
 using TypeMap = std::map<std::string, DType>;
 
@@ -25,25 +23,10 @@ struct Inferred {
   std::vector<T> aux_states;
 };
 
-// One operator of a graph, for display.
-struct LayerInfo {
-  std::string name;
-  std::string op;
-  std::vector<std::string> inputs;   // Names of variables, or of other layers' outputs.
-  std::vector<std::string> outputs;  // As in GetInternals().ListOutputs().
-};
-
 // A cheap handle to the outputs of an immutable graph. Variables with one name are one variable.
 class Symbol {
  public:
-  // One output of a node.
-  struct Entry {
-    std::shared_ptr<const Node> node;
-    int index = 0;
-  };
-
   Symbol() = default;
-  explicit Symbol(std::vector<Entry> entries);
 
   // `attributes` may hold MXNet's __shape__, __dtype__, __init__, __lr_mult__ and __wd_mult__.
   static Symbol Variable(const std::string& name, const Attributes& attributes = {});
@@ -61,7 +44,6 @@ class Symbol {
   std::vector<std::string> ListArguments() const;
   std::vector<std::string> ListAuxiliaryStates() const;
   std::vector<std::string> ListOutputs() const;
-  std::vector<LayerInfo> ListLayers() const;
   // By variable, for those that have any.
   std::map<std::string, Attributes> ListVariableAttributes() const;
 
@@ -75,10 +57,11 @@ class Symbol {
   // Likewise; what nothing decides is float32.
   Inferred<DType> InferType(const TypeMap& known) const;
 
-  const std::vector<Entry>& entries() const { return entries_; }
-
  private:
-  std::vector<Entry> entries_;
+  friend struct SymbolAccess;
+  struct Outputs;
+
+  std::shared_ptr<const Outputs> outputs_;
 };
 
 }  // namespace shoal
