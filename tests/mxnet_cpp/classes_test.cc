@@ -323,6 +323,17 @@ TEST(MxnetCppOptimizer, AScheduleLowersTheRateDownToItsBoundOnServersToo) {
   }
 }
 
+TEST(MxnetCppOptimizer, ARateSetAfterTheScheduleIsIgnoredOnServersToo) {
+  for (const bool local : {true, false}) {
+    std::unique_ptr<Optimizer> optimizer = MakeOptimizer("sgd", false);
+    optimizer->SetParam("lr", 1)->SetLRScheduler(std::make_unique<FactorScheduler>(100, 0.5));
+    optimizer->SetParam("lr", 7);
+    NDArray expected = Random(Shape(8), 0);
+    for (unsigned step = 1; step <= 5; ++step) expected -= Random(Shape(8), step);
+    EXPECT_THAT(TrainInStore(std::move(optimizer), local), IsNear(Values(expected))) << local;
+  }
+}
+
 class CountingOptimizer : public Optimizer {
  public:
   CountingOptimizer() : Optimizer(10) {}

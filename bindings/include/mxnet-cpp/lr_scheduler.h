@@ -43,9 +43,9 @@ class FactorScheduler : public LRScheduler {
  private:
   friend class detail::BuiltinOptimizer;
 
-  // The same schedule, as settings of the servers' optimizer.
+  // The same schedule, as settings of the servers' optimizer. Its "lr" replaces the optimizer's.
   std::string Serialize() const {
-    return detail::Join("lr_schedule=step\nlr_period=", period_,
+    return detail::Join("lr=", detail::ToText(base_lr_), "\nlr_schedule=step\nlr_period=", period_,
                         "\nlr_factor=", detail::ToText(factor_),
                         "\nfinal_lr=", detail::ToText(lowest_lr_));
   }
