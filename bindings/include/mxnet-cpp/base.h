@@ -43,6 +43,14 @@ inline void Check(int status) {
   if (status != 0) throw dmlc::Error(MXGetLastError());
 }
 
+// Calls a function of the C API whose last parameter takes the answer.
+template <class Answer, class Function, class... Arguments>
+Answer Ask(Function function, Arguments... arguments) {
+  Answer answer = Answer();
+  Check(function(arguments..., &answer));
+  return answer;
+}
+
 // Frees a handle of the C API with its last copy.
 using SharedHandle = std::shared_ptr<void>;
 
@@ -106,9 +114,7 @@ std::vector<void*> HandlesOf(const std::vector<Object>& objects) {
 }
 
 inline OpHandle FindOperator(const std::string& name) {
-  OpHandle handle = nullptr;
-  Check(NNGetOpHandle(name.c_str(), &handle));
-  return handle;
+  return Ask<OpHandle>(NNGetOpHandle, name.c_str());
 }
 
 }  // namespace detail

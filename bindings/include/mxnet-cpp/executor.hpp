@@ -157,13 +157,13 @@ inline void Executor::Bind(const std::vector<NDArray>& args, const std::vector<N
     device_ids.push_back(group.second.GetDeviceId());
   }
   std::vector<mx_uint> requests(grad_reqs_.begin(), grad_reqs_.end());
-  ExecutorHandle handle = nullptr;
-  detail::Check(MXExecutorBindEX(
-      symbol_.GetHandle(), context_.GetDeviceType(), context_.GetDeviceId(), groups.size(),
-      groups.data(), device_types.data(), device_ids.data(), args.size(),
-      detail::HandlesOf(args).data(), detail::HandlesOf(grads).data(), requests.data(),
-      aux_arrays.size(), detail::HandlesOf(aux_arrays).data(), shared, &handle));
-  handle_.reset(handle, MXExecutorFree);
+  handle_.reset(
+      detail::Ask<ExecutorHandle>(
+          MXExecutorBindEX, symbol_.GetHandle(), context_.GetDeviceType(), context_.GetDeviceId(),
+          groups.size(), groups.data(), device_types.data(), device_ids.data(), args.size(),
+          detail::HandlesOf(args).data(), detail::HandlesOf(grads).data(), requests.data(),
+          aux_arrays.size(), detail::HandlesOf(aux_arrays).data(), shared),
+      MXExecutorFree);
   arg_arrays = args;
   grad_arrays = grads;
   bound_shapes_.clear();
@@ -248,9 +248,7 @@ inline void Executor::Reshape(const std::map<std::string, detail::AnyShape>& sha
 }
 
 inline std::string Executor::DebugStr() const {
-  const char* text = nullptr;
-  detail::Check(MXExecutorPrint(handle_.get(), &text));
-  return text;
+  return detail::Ask<const char*>(MXExecutorPrint, handle_.get());
 }
 
 inline const Symbol& Executor::BoundSymbol() const {

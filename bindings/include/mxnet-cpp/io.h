@@ -34,8 +34,8 @@ class DataIter {
   DataBatch GetDataBatch() { return {GetData(), GetLabel(), GetPadNum(), GetIndex()}; }
 };
 
-// One of the library's iterators: MNISTIter, CSVIter or ImageRecordIter. Give its settings, and
-// then call CreateDataIter. Copies share the iterator.
+// One of the library's iterators: MNISTIter, CSVIter, LibSVMIter or ImageRecordIter. Give its
+// settings, and then call CreateDataIter. Copies share the iterator.
 class MXDataIter : public DataIter {
  public:
   explicit MXDataIter(const std::string& mxdataiter_type) : creator_(Find(mxdataiter_type)) {}
@@ -48,18 +48,21 @@ class MXDataIter : public DataIter {
 
   MXDataIter CreateDataIter() {
     detail::SettingLists lists(settings_);
-    DataIterHandle handle = nullptr;
-    detail::Check(MXDataIterCreateIter(creator_, settings_.size(), lists.keys.data(),
-                                       lists.values.data(), &handle));
-    handle_->reset(handle, MXDataIterFree);
+    handle_->reset(detail::Ask<DataIterHandle>(MXDataIterCreateIter, creator_, settings_.size(),
+                                               lists.keys.data(), lists.values.data()),
+                   MXDataIterFree);
     return *this;
   }
 
   void BeforeFirst() override { detail::Check(MXDataIterBeforeFirst(Handle())); }
-  bool Next() override { return Ask(MXDataIterNext) != 0; }
-  NDArray GetData() override { return NDArray(Ask(MXDataIterGetData)); }
-  NDArray GetLabel() override { return NDArray(Ask(MXDataIterGetLabel)); }
-  int GetPadNum() override { return Ask(MXDataIterGetPadNum); }
+  bool Next() override { return detail::Ask<int>(MXDataIterNext, Handle()) != 0; }
+  NDArray GetData() override {
+    return NDArray(detail::Ask<NDArrayHandle>(MXDataIterGetData, Handle()));
+  }
+  NDArray GetLabel() override {
+    return NDArray(detail::Ask<NDArrayHandle>(MXDataIterGetLabel, Handle()));
+  }
+  int GetPadNum() override { return detail::Ask<int>(MXDataIterGetPadNum, Handle()); }
 
   std::vector<int> GetIndex() override {
     uint64_t* indices = nullptr;
@@ -87,13 +90,6 @@ class MXDataIter : public DataIter {
   DataIterHandle Handle() const {
     detail::Require(*handle_ != nullptr, "call CreateDataIter before using an MXDataIter");
     return handle_->get();
-  }
-
-  template <class Answer>
-  Answer Ask(int (*call)(DataIterHandle, Answer*)) const {
-    Answer answer = Answer();
-    detail::Check(call(Handle(), &answer));
-    return answer;
   }
 
   DataIterCreator creator_;

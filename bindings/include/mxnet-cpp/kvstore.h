@@ -25,23 +25,15 @@ class KVStore {
     state().optimizer.reset();
   }
 
-  static std::string GetType() {
-    const char* type = nullptr;
-    detail::Check(MXKVStoreGetType(Handle(), &type));
-    return type;
-  }
+  static std::string GetType() { return detail::Ask<const char*>(MXKVStoreGetType, Handle()); }
 
-  static int GetRank() { return Ask(MXKVStoreGetRank); }
-  static int GetNumWorkers() { return Ask(MXKVStoreGetGroupSize); }
+  static int GetRank() { return detail::Ask<int>(MXKVStoreGetRank, Handle()); }
+  static int GetNumWorkers() { return detail::Ask<int>(MXKVStoreGetGroupSize, Handle()); }
   static void Barrier() { detail::Check(MXKVStoreBarrier(Handle())); }
 
   static std::string GetRole() {
-    int is_scheduler = 0;
-    int is_server = 0;
-    detail::Check(MXKVStoreIsSchedulerNode(&is_scheduler));
-    detail::Check(MXKVStoreIsServerNode(&is_server));
-    if (is_scheduler != 0) return "scheduler";
-    return is_server != 0 ? "server" : "worker";
+    if (detail::Ask<int>(MXKVStoreIsSchedulerNode) != 0) return "scheduler";
+    return detail::Ask<int>(MXKVStoreIsServerNode) != 0 ? "server" : "worker";
   }
 
   // Plays the scheduler or a server until the job ends. `shoal launch` starts those itself.
@@ -124,12 +116,6 @@ class KVStore {
     detail::Require(state().handle != nullptr,
                     "there is no store yet; call KVStore::SetType first");
     return state().handle;
-  }
-
-  static int Ask(int (*call)(KVStoreHandle, int*)) {
-    int answer = 0;
-    detail::Check(call(Handle(), &answer));
-    return answer;
   }
 
   template <class Call, class Key, class... Priority>

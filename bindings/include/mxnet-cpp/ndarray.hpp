@@ -55,16 +55,14 @@ struct LoadedArrays {
 }  // namespace detail
 
 inline NDArray::NDArray() {
-  NDArrayHandle handle = nullptr;
-  detail::Check(MXNDArrayCreateNone(&handle));
-  handle_.reset(handle, MXNDArrayFree);
+  handle_.reset(detail::Ask<NDArrayHandle>(MXNDArrayCreateNone), MXNDArrayFree);
 }
 
 inline NDArray::NDArray(const Shape& shape, const Context& context, bool delay_alloc, int dtype) {
-  NDArrayHandle handle = nullptr;
-  detail::Check(MXNDArrayCreateEx(shape.data(), shape.ndim(), context.GetDeviceType(),
-                                  context.GetDeviceId(), delay_alloc, dtype, &handle));
-  handle_.reset(handle, MXNDArrayFree);
+  handle_.reset(detail::Ask<NDArrayHandle>(MXNDArrayCreateEx, shape.data(), shape.ndim(),
+                                           context.GetDeviceType(), context.GetDeviceId(),
+                                           delay_alloc, dtype),
+                MXNDArrayFree);
 }
 
 inline NDArray::NDArray(const mx_float* data, const Shape& shape, const Context& context)
@@ -146,16 +144,13 @@ inline NDArray NDArray::Copy(const Context& context) const {
 }
 
 inline NDArray NDArray::Slice(mx_uint begin, mx_uint end) const {
-  NDArrayHandle handle = nullptr;
-  detail::Check(MXNDArraySlice(GetHandle(), begin, end, &handle));
-  return NDArray(handle);
+  return NDArray(detail::Ask<NDArrayHandle>(MXNDArraySlice, GetHandle(), begin, end));
 }
 
 inline NDArray NDArray::Reshape(const Shape& new_shape) const {
   std::vector<int> extents(new_shape.data(), new_shape.data() + new_shape.ndim());
-  NDArrayHandle handle = nullptr;
-  detail::Check(MXNDArrayReshape(GetHandle(), extents.size(), extents.data(), &handle));
-  return NDArray(handle);
+  return NDArray(
+      detail::Ask<NDArrayHandle>(MXNDArrayReshape, GetHandle(), extents.size(), extents.data()));
 }
 
 inline size_t NDArray::Offset(size_t h, size_t w) const {
@@ -257,11 +252,7 @@ inline std::vector<mx_uint> NDArray::GetShape() const {
   return ndim > 0 ? std::vector<mx_uint>(extents, extents + ndim) : std::vector<mx_uint>();
 }
 
-inline int NDArray::GetDType() const {
-  int dtype = 0;
-  detail::Check(MXNDArrayGetDType(GetHandle(), &dtype));
-  return dtype;
-}
+inline int NDArray::GetDType() const { return detail::Ask<int>(MXNDArrayGetDType, GetHandle()); }
 
 inline Context NDArray::GetContext() const {
   int type = 0;

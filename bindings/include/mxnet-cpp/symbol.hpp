@@ -24,10 +24,9 @@ inline bool TakesLabel(const std::string& op) {
 
 inline Symbol::Symbol(const char* name) {
   const bool unnamed = name != nullptr && *name == '\0';
-  SymbolHandle handle = nullptr;
-  detail::Check(
-      MXSymbolCreateVariable(unnamed ? detail::NewVariableName().c_str() : name, &handle));
-  handle_.reset(handle, MXSymbolFree);
+  handle_.reset(detail::Ask<SymbolHandle>(MXSymbolCreateVariable,
+                                          unnamed ? detail::NewVariableName().c_str() : name),
+                MXSymbolFree);
 }
 
 inline Symbol::Symbol(const std::string& operator_name, const std::string& name,
@@ -47,13 +46,13 @@ inline Symbol::Symbol(const std::string& operator_name, const std::string& name,
     input_values.push_back(label.GetHandle());
     if (!input_keys.empty()) input_keys.push_back("label");
   }
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolCreateAtomicSymbol(detail::FindOperator(operator_name), config_keys.size(),
-                                           config_keys.data(), config_values.data(), &handle));
-  handle_.reset(handle, MXSymbolFree);
-  detail::Check(MXSymbolCompose(handle, name.empty() ? nullptr : name.c_str(), input_values.size(),
-                                input_keys.empty() ? nullptr : input_keys.data(),
-                                input_values.data()));
+  handle_.reset(
+      detail::Ask<SymbolHandle>(MXSymbolCreateAtomicSymbol, detail::FindOperator(operator_name),
+                                config_keys.size(), config_keys.data(), config_values.data()),
+      MXSymbolFree);
+  detail::Check(
+      MXSymbolCompose(GetHandle(), name.empty() ? nullptr : name.c_str(), input_values.size(),
+                      input_keys.empty() ? nullptr : input_keys.data(), input_values.data()));
 }
 
 inline Symbol Symbol::With(const char* op, const Symbol& other) const {
@@ -66,21 +65,15 @@ inline Symbol Symbol::With(const char* op, mx_float scalar) const {
 
 inline Symbol Symbol::Group(const std::vector<Symbol>& symbols) {
   std::vector<SymbolHandle> handles = detail::HandlesOf(symbols);
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolCreateGroup(handles.size(), handles.data(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolCreateGroup, handles.size(), handles.data()));
 }
 
 inline Symbol Symbol::Load(const std::string& file_name) {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolCreateFromFile(file_name.c_str(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolCreateFromFile, file_name.c_str()));
 }
 
 inline Symbol Symbol::LoadJSON(const std::string& json_str) {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolCreateFromJSON(json_str.c_str(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolCreateFromJSON, json_str.c_str()));
 }
 
 inline void Symbol::Save(const std::string& file_name) const {
@@ -88,21 +81,15 @@ inline void Symbol::Save(const std::string& file_name) const {
 }
 
 inline std::string Symbol::ToJSON() const {
-  const char* json = nullptr;
-  detail::Check(MXSymbolSaveToJSON(GetHandle(), &json));
-  return json;
+  return detail::Ask<const char*>(MXSymbolSaveToJSON, GetHandle());
 }
 
 inline Symbol Symbol::Copy() const {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolCopy(GetHandle(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolCopy, GetHandle()));
 }
 
 inline Symbol Symbol::operator[](int index) const {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolGetOutput(GetHandle(), index, &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolGetOutput, GetHandle(), index));
 }
 
 inline Symbol Symbol::operator[](const std::string& index) const {
@@ -114,15 +101,11 @@ inline Symbol Symbol::operator[](const std::string& index) const {
 }
 
 inline Symbol Symbol::GetInternals() const {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXSymbolGetInternals(GetHandle(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXSymbolGetInternals, GetHandle()));
 }
 
 inline Symbol Symbol::GetBackendSymbol(const std::string& backend_name) const {
-  SymbolHandle handle = nullptr;
-  detail::Check(MXGenBackendSubgraph(GetHandle(), backend_name.c_str(), &handle));
-  return Symbol(handle);
+  return Symbol(detail::Ask<SymbolHandle>(MXGenBackendSubgraph, GetHandle(), backend_name.c_str()));
 }
 
 inline std::string Symbol::GetName() const {
@@ -134,9 +117,7 @@ inline std::string Symbol::GetName() const {
 }
 
 inline mx_uint Symbol::GetNumOutputs() const {
-  mx_uint count = 0;
-  detail::Check(MXSymbolGetNumOutputs(GetHandle(), &count));
-  return count;
+  return detail::Ask<mx_uint>(MXSymbolGetNumOutputs, GetHandle());
 }
 
 inline std::vector<std::string> Symbol::List(Lister lister) const {
