@@ -7,13 +7,6 @@
 
 namespace shoal {
 
-Range SplitEvenly(int64_t size, int parts, int part) {
-  const auto start = [=](int64_t index) {
-    return index * (size / parts) + std::min(index, size % parts);
-  };
-  return {start(part), start(part + 1)};
-}
-
 std::vector<uint32_t> ShuffledOrder(int64_t size, uint64_t seed, int64_t epoch) {
   const RandomStream stream{
       .seed = seed, .purpose = RandomPurpose::kShuffle, .step = static_cast<uint32_t>(epoch)};

@@ -3,17 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/range.h"
+
 namespace shoal {
-
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
-
-// Cuts [0, size) into contiguous parts that differ by at most one, the longer ones first.
-Range SplitEvenly(int64_t size, int parts, int part);
 
 // A permutation of [0, size) that depends on nothing but the arguments.
 std::vector<uint32_t> ShuffledOrder(int64_t size, uint64_t seed, int64_t epoch);

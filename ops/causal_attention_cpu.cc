@@ -104,7 +104,8 @@ class QueryBlock {
               .right_stride = by_query.stride,
               .result = by_key.first,
               .result_stride = by_key.stride,
-              .add = add});
+              .start = add ? by_key.first : nullptr,
+              .start_stride = by_key.stride});
   }
 
  private:

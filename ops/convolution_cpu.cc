@@ -4,6 +4,7 @@
 
 #include "ops/convolution.h"
 #include "ops/cpu_kernel.h"
+#include "ops/grey_convolution.h"
 #include "ops/onednn.h"
 #include "ops/winograd.h"
 
@@ -135,6 +136,7 @@ std::unique_ptr<Operator> MakeConvolution(const ConvolutionParams& params,
                                           const OperatorSetup& setup) {
   RequireFloat32(setup);
   if (auto kernel = MakeWinogradConvolution(params, setup)) return kernel;
+  if (auto kernel = MakeGreyConvolution(params, setup)) return kernel;
   return std::make_unique<ConvolutionCpu>(params, setup);
 }
 

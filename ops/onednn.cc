@@ -23,13 +23,6 @@ Dims StridesOf(const Dims& dims, const std::vector<int>& order) {
   return strides;
 }
 
-Desc Matrices(int64_t batch, int64_t rows, int64_t columns, bool transposed) {
-  // A vector's memory is the same either way.
-  transposed = transposed && rows > 1 && columns > 1;
-  if (batch == 1) return {{rows, columns}, kFloat, transposed ? Tag::ba : Tag::ab};
-  return {{batch, rows, columns}, kFloat, transposed ? Tag::acb : Tag::abc};
-}
-
 }  // namespace
 
 const dnnl::engine& CpuEngine() {
@@ -62,14 +55,6 @@ dnnl::primitive_attr Attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   return attributes;
-}
-
-void AppendRelu(dnnl::post_ops& operations) {
-#if DNNL_VERSION_MAJOR >= 3
-  operations.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-  operations.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
 }
 
 Call::Call(const dnnl::primitive_desc_base& description, const std::vector<Operand>& operands,
@@ -110,22 +95,6 @@ void Call::Run(std::initializer_list<const void*> memory, std::byte* workspace) 
     }
   }
   stream_.wait();
-}
-
-Call MakeProduct(const MatrixProduct& product, WorkspaceLayout& workspace, OpRequest request) {
-  const Desc left = Matrices(product.batch, product.rows, product.depth, product.left_transposed);
-  const Desc right =
-      Matrices(product.batch, product.depth, product.columns, product.right_transposed);
-  const Desc result = Matrices(product.batch, product.rows, product.columns, /*transposed=*/false);
-  dnnl::primitive_attr attributes = Attributes();
-  if (request == OpRequest::kAdd) {
-    dnnl::post_ops operations;
-    operations.append_sum();
-    attributes.set_post_ops(operations);
-  }
-  return {Describe<dnnl::matmul>(std::tie(left, right, result), attributes),
-          {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}, {DNNL_ARG_DST, result, true}},
-          workspace};
 }
 
 }  // namespace shoal::onednn

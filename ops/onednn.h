@@ -9,7 +9,6 @@
 
 #include <shoal/ops/operator.h>
 
-#include "ops/matrix_product.h"
 #include "ops/workspace.h"
 
 // Shoal's use of oneDNN, and all that differs between its versions 2 and 3.
@@ -44,8 +43,6 @@ typename Primitive::primitive_desc Describe(const std::tuple<Arguments...>& argu
       },
       arguments);
 }
-
-void AppendRelu(dnnl::post_ops& operations);
 
 // A primitive ready to run on our memory. Where it wants an operand in another layout than ours,
 // the operand is reordered through the workspace.
@@ -82,9 +79,5 @@ class Call {
   int64_t scratch_offset_;
   std::unordered_map<int, dnnl::memory> arguments_;
 };
-
-// Runs on {left, right, result}. `request` says whether it writes the result or adds to it.
-Call MakeProduct(const MatrixProduct& product, WorkspaceLayout& workspace,
-                 OpRequest request = OpRequest::kWrite);
 
 }  // namespace shoal::onednn

@@ -20,16 +20,15 @@ void Baseline(const void* body, int64_t begin, int64_t end) {
 
 #if defined(__x86_64__) && !defined(SHOAL_BASELINE_ISA)
 template <class Body>
-[[gnu::target("avx2"), gnu::flatten]] void Avx2(const void* body, int64_t begin, int64_t end) {
+[[gnu::target("avx2,fma"), gnu::flatten]] void Avx2(const void* body, int64_t begin, int64_t end) {
   // A local copy, so that the compiler knows that no store changes what was captured.
   const Body local = *static_cast<const Body*>(body);
   local(begin, end);
 }
 
 template <class Body>
-[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq"), gnu::flatten]] void Avx512(const void* body,
-                                                                                int64_t begin,
-                                                                                int64_t end) {
+[[gnu::target("avx512f,avx512vl,avx512bw,avx512dq,fma"), gnu::flatten]] void Avx512(
+    const void* body, int64_t begin, int64_t end) {
   const Body local = *static_cast<const Body*>(body);
   local(begin, end);
 }
@@ -37,7 +36,8 @@ template <class Body>
 template <class Body>
 Range Widest() {
   if (__builtin_cpu_supports("avx512bw")) return Avx512<Body>;
-  return __builtin_cpu_supports("avx2") ? Avx2<Body> : Baseline<Body>;
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  return has_avx2 ? Avx2<Body> : Baseline<Body>;
 }
 #else
 template <class Body>

@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
 #include "ops/cpu_kernel.h"
+#include "ops/lanes.h"
 #include "ops/pooling.h"
 
 namespace shoal {
@@ -74,6 +77,69 @@ void MaxBackward(const PoolingGeometry& geometry, const float* dy, const Tap* ta
   });
 }
 
+// The commonest pooling, 2x2 with a stride of 2, needs no loops over a window.
+bool IsHalving(const PoolingGeometry& geometry, const Tensor& taps) {
+  const auto halves = [](const PoolingAxis& axis) {
+    return axis.kernel == 2 && axis.stride == 2 && axis.pad == 0 && axis.input == 2 * axis.output;
+  };
+  return geometry.depth.input == 1 && geometry.depth.kernel == 1 && geometry.depth.pad == 0 &&
+         halves(geometry.height) && halves(geometry.width) && geometry.lanes >= kLanes &&
+         taps.spec->dtype == DType::kUint8;
+}
+
+using TapLanes [[gnu::vector_size(kLanes * sizeof(int32_t))]] = int32_t;
+using TapBytes [[gnu::vector_size(kLanes)]] = uint8_t;
+
+// Calls body(the offsets of the four inputs, that of the output) for kLanes channels at a time. A
+// short last group is moved back, so some channels come twice.
+template <class Body>
+void ForEachHalvingWindow(const PoolingGeometry& geometry, const Body& body) {
+  const int64_t lanes = geometry.lanes;
+  const int64_t row_size = geometry.width.input * lanes;
+  ParallelItems(geometry.planes * geometry.height.output, 2 * row_size, [=](int64_t row) {
+    for (int64_t point = 0; point < row_size / 2; point += lanes) {
+      for (int64_t group = 0; group < lanes; group += kLanes) {
+        const int64_t first = std::min(group, lanes - kLanes);
+        const int64_t input = 2 * (row * row_size + point) + first;
+        body(std::array{input, input + lanes, input + row_size, input + row_size + lanes},
+             row * (row_size / 2) + point + first);
+      }
+    }
+  });
+}
+
+void HalveForward(const PoolingGeometry& geometry, float floor, const float* x, float* y,
+                  uint8_t* taps) {
+  ForEachHalvingWindow(geometry, [=](const std::array<int64_t, 4>& inputs, int64_t output) {
+    Lanes best = Lanes{} + floor;
+    TapLanes winner = TapLanes{} - 1;
+    for (int tap = 0; tap < 4; ++tap) {
+      Lanes value;
+      Load(x + inputs[tap], value);
+      const TapLanes wins = (value > best) | (value != value);
+      best = wins ? value : best;
+      winner = wins ? tap : winner;
+    }
+    Store(best, y + output);
+    using Parts [[gnu::vector_size(sizeof(TapLanes))]] = uint8_t;
+    static_assert(std::endian::native == std::endian::little);
+    const auto parts = reinterpret_cast<Parts>(winner);
+    const TapBytes bytes = __builtin_shufflevector(parts, parts, 0, 4, 8, 12, 16, 20, 24, 28);
+    std::memcpy(taps + output, &bytes, sizeof bytes);
+  });
+}
+
+void HalveBackward(const PoolingGeometry& geometry, const float* dy, const uint8_t* taps,
+                   float* dx) {
+  ForEachHalvingWindow(geometry, [=](const std::array<int64_t, 4>& inputs, int64_t output) {
+    TapLanes winner;
+    for (int lane = 0; lane < kLanes; ++lane) winner[lane] = taps[output + lane];
+    Lanes gradient;
+    Load(dy + output, gradient);
+    for (int tap = 0; tap < 4; ++tap) Store(winner == tap ? gradient : Lanes{}, dx + inputs[tap]);
+  });
+}
+
 class PoolingCpu final : public Operator {
  public:
   PoolingCpu(const PoolingParams& params, const OperatorSetup& setup)
@@ -87,7 +153,9 @@ class PoolingCpu final : public Operator {
     if (params_.pool_type == PoolingParams::Type::kMax) {
       const float floor = params_.relu ? 0 : std::numeric_limits<float>::lowest();
       const Tensor& taps = args.outputs[1];
-      if (taps.spec->dtype == DType::kUint8) {
+      if (IsHalving(geometry_, taps)) {
+        HalveForward(geometry_, floor, x, y, taps.data<uint8_t>());
+      } else if (taps.spec->dtype == DType::kUint8) {
         MaxForward(geometry_, floor, x, y, taps.data<uint8_t>());
       } else {
         MaxForward(geometry_, floor, x, y, taps.data<int32_t>());
@@ -102,6 +170,8 @@ class PoolingCpu final : public Operator {
     float* dx = args.input_grads[0].data();
     if (params_.pool_type != PoolingParams::Type::kMax) {
       SumBackward(dy, args.inputs[0].data(), args.outputs[0].data(), dx);
+    } else if (IsHalving(geometry_, args.outputs[1])) {
+      HalveBackward(geometry_, dy, args.outputs[1].data<uint8_t>(), dx);
     } else if (args.outputs[1].spec->dtype == DType::kUint8) {
       MaxBackward(geometry_, dy, args.outputs[1].data<uint8_t>(), dx);
     } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/range.h"
 #include "ops/rnn.h"
 
 // The part of an RNN's CPU kernel that goes step by step.
@@ -15,28 +16,27 @@ struct Recurrence {
   int64_t RowOf(int64_t order) const {
     return (reversed ? layout.time - 1 - order : order) * layout.batch;
   }
+  // The rows of those steps.
+  Range RowsOf(Range steps) const {
+    const int64_t first = RowOf(reversed ? steps.end - 1 : steps.begin);
+    return {first, first + steps.size() * layout.batch};
+  }
   // The state that a sample brings to that step. The last state is that before step `time`.
   const float* StateBefore(int64_t order, int64_t sample) const {
     if (order == 0) return first_state + sample * layout.units;
     return output + (RowOf(order - 1) + sample) * layout.OutputWidth();
-  }
-  const float* CellBefore(int64_t order, int64_t sample) const {
-    if (order == 0) return first_cell + sample * layout.units;
-    return memos + (RowOf(order - 1) + sample) * layout.units;
   }
 
   RnnLayout layout;
   RnnParams::Mode mode;
   bool reversed;
   const float* state_weights;
-  const float* input_bias;
   const float* state_bias;
   const float* first_state;
   const float* first_cell;  // For an LSTM.
-  // (rows, gates * units). RunForwards takes the input's products here, and leaves the gates'
-  // values.
+  // What RunForwards saves for RunBackwards, in a layout of their own: (rows, gates * units) floats
+  // for the gates, and (rows, units) for an LSTM's cell or the state's term in a GRU's third gate.
   float* gates;
-  // (rows, units): an LSTM's cell, or the state's term in a GRU's third gate.
   float* memos;
   float* output;  // Its rows are OutputWidth() apart.
   float* panels;
@@ -47,16 +47,25 @@ struct RecurrenceGradients {
   // (batch, units): the gradients of the last states going in, and of the first coming out.
   float* state;
   float* cell;
-  // (rows, gates * units): of the input's products and of the state's, which differ only in a GRU
-  // and are otherwise the same memory.
+  // (the rows of one run, gates * units): of the input's products and of the state's, which differ
+  // only in a GRU and are otherwise the same memory.
   float* input_products;
   float* state_products;
-  // (gates * units).
+  // (gates * units), to which each run adds. The same memory if the products are.
   float* input_bias;
   float* state_bias;
 };
 
-void RunForwards(const Recurrence& recurrence);
-void RunBackwards(const Recurrence& recurrence, const RecurrenceGradients& gradients);
+// Each packs the panels for the runs of its name. Those must then cover all steps, in order.
+void PrepareForwards(const Recurrence& recurrence);
+void PrepareBackwards(const Recurrence& recurrence);
+
+// `input_products` is (the rows of these steps, gates * units). It includes both biases, but for
+// the state's in a GRU's third gate.
+void RunForwards(const Recurrence& recurrence, const float* input_products, Range steps);
+void RunBackwards(const Recurrence& recurrence, const RecurrenceGradients& gradients, Range steps);
+
+// Of an LSTM that has run, as (batch, units).
+void CopyLastCells(const Recurrence& recurrence, float* cells);
 
 }  // namespace shoal

@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <array>
-#include <optional>
 
+#include "engine/rounding.h"
 #include "ops/cpu_kernel.h"
-#include "ops/onednn.h"
+#include "ops/large_product.h"
 #include "ops/recurrence.h"
 #include "ops/rnn.h"
 
-// The products that cover all steps at once are oneDNN's. Its own RNN primitive is slower than
-// these with our steps between them.
+// Time is cut into runs of steps. What does not depend on the state is one large product for each
+// run, and a run's gates stay in the caches between those products and its steps.
 
 namespace shoal {
 namespace {
@@ -17,19 +17,21 @@ using enum RnnParams::Input;
 using enum RnnParams::Output;
 
 constexpr int64_t kFloatBytes = sizeof(float);
+constexpr int64_t kRunRows = 256;
 
 class RnnCpu final : public Operator {
  public:
   RnnCpu(const RnnParams& params, const OperatorSetup& setup)
-      : params_(params), layout_(params, setup.inputs[kData].shape) {
+      : params_(params),
+        layout_(params, setup.inputs[kData].shape),
+        run_steps_(
+            std::min(layout_.time, DivideUp(kRunRows, std::max<int64_t>(1, layout_.batch)))) {
     RequireFloat32(setup);
-    // Both workspaces start with the panels.
+    // Both workspaces start alike.
     forward_workspace_.Reserve(Recurrence::PanelBytes(layout_));
-    for (int64_t layer = 0; layer < std::min<int64_t>(layout_.layers, 2); ++layer) {
-      products_[layer].forward = onednn::MakeProduct(
-          {layout_.rows(), Height(), layout_.InputWidth(layer), false, true}, forward_workspace_);
-    }
-    if (std::ranges::count(setup.needs_gradient, true) > 0) PrepareBackward(setup);
+    scratch_.input_products = forward_workspace_.Reserve(RunFloats() * kFloatBytes);
+    scratch_.input_bias = forward_workspace_.Reserve(Height() * kFloatBytes);
+    if (std::ranges::count(setup.needs_gradient, true) > 0) ReserveForBackward();
   }
 
   void Forward(const OpContext& context, const ForwardArgs& args) override {
@@ -37,10 +39,7 @@ class RnnCpu final : public Operator {
     for (int64_t layer = 0; layer < layout_.layers; ++layer) {
       for (int64_t direction = 0; direction < layout_.directions; ++direction) {
         const Recurrence recurrence = RecurrenceOf(pass, layer, direction);
-        ProductsOf(layer).forward->Run(
-            {pass.InputOf(layer), InputWeightsOf(pass, layer, direction), recurrence.gates},
-            context.workspace);
-        RunForwards(recurrence);
+        Advance(pass, recurrence, layer, direction);
         if (params_.state_outputs) ShowStates(pass, recurrence, layout_.StateAt(layer, direction));
       }
       if (layer + 1 == layout_.layers || !layout_.Drops(context.is_train)) continue;
@@ -65,12 +64,7 @@ class RnnCpu final : public Operator {
         input_grad = args.input_grads[kData].data();
       }
       for (int64_t direction = 0; direction < layout_.directions; ++direction) {
-        Differentiate(pass, args, layer, direction, output_grad);
-        if (input_grad == nullptr) continue;
-        ProductsOf(layer).input_gradient[direction]->Run(
-            {pass.Scratch(scratch_.input_products), InputWeightsOf(pass, layer, direction),
-             input_grad},
-            context.workspace);
+        Differentiate(pass, args, layer, direction, output_grad, input_grad);
       }
       if (layer > 0 && layout_.Drops(context.is_train)) {
         Drop(pass, layer - 1, input_grad, input_grad);
@@ -83,55 +77,34 @@ class RnnCpu final : public Operator {
   int64_t BackwardWorkspaceBytes() const override { return backward_workspace_.bytes(); }
 
  private:
-  // With a layer's input.
-  struct Products {
-    std::optional<onednn::Call> forward;
-    std::optional<onednn::Call> weight_gradient;
-    std::array<std::optional<onednn::Call>, 2> input_gradient;  // The second direction adds.
-  };
-
-  // Offsets in Backward's workspace.
+  // Offsets in the workspace. Forward has only the input's products and bias.
   struct Scratch {
     int64_t input_products;
     int64_t state_products;
-    int64_t biases;
+    int64_t input_bias;
+    int64_t state_bias;
     int64_t earlier_states;
     std::array<int64_t, 2> states;
     std::array<int64_t, 2> between_layers;
   };
 
   int64_t Height() const { return layout_.gates * layout_.units; }
-  Products& ProductsOf(int64_t layer) { return products_[layer == 0 ? 0 : 1]; }
+  int64_t CountRuns() const { return DivideUp(layout_.time, std::max<int64_t>(1, run_steps_)); }
+  Range StepsOf(int64_t run) const { return SplitEvenly(layout_.time, CountRuns(), run); }
 
-  void PrepareBackward(const OperatorSetup& setup) {
-    WorkspaceLayout& workspace = backward_workspace_;
+  int64_t RunFloats() const { return run_steps_ * layout_.batch * Height(); }
+
+  void ReserveForBackward() {
+    WorkspaceLayout& workspace = backward_workspace_ = forward_workspace_;
     const auto floats = [&](int64_t count) { return workspace.Reserve(count * kFloatBytes); };
-    const int64_t rows = layout_.rows();
-    workspace.Reserve(Recurrence::PanelBytes(layout_));
-    scratch_.input_products = scratch_.state_products = floats(rows * Height());
-    if (params_.mode == RnnParams::Mode::kGru) scratch_.state_products = floats(rows * Height());
-    scratch_.biases = floats(2 * Height());
-    scratch_.earlier_states = floats(rows * layout_.units);
+    const bool is_gru = params_.mode == RnnParams::Mode::kGru;
+    scratch_.state_products = is_gru ? floats(RunFloats()) : scratch_.input_products;
+    scratch_.state_bias = is_gru ? floats(Height()) : scratch_.input_bias;
+    scratch_.earlier_states = floats(run_steps_ * layout_.batch * layout_.units);
     for (int64_t& state : scratch_.states) state = floats(layout_.batch * layout_.units);
     for (int64_t i = 0; i < std::min<int64_t>(layout_.layers - 1, 2); ++i) {
-      scratch_.between_layers[i] = floats(rows * layout_.OutputWidth());
+      scratch_.between_layers[i] = floats(layout_.rows() * layout_.OutputWidth());
     }
-    state_weight_gradient_ = onednn::MakeProduct({Height(), layout_.units, rows, true}, workspace);
-    for (int64_t layer = 0; layer < std::min<int64_t>(layout_.layers, 2); ++layer) {
-      const int64_t width = layout_.InputWidth(layer);
-      products_[layer].weight_gradient =
-          onednn::MakeProduct({Height(), width, rows, true}, workspace);
-      if (layer == 0 && !setup.needs_gradient[kData]) continue;
-      for (int64_t direction = 0; direction < layout_.directions; ++direction) {
-        products_[layer].input_gradient[direction] =
-            onednn::MakeProduct({rows, width, Height()}, workspace,
-                                direction == 0 ? OpRequest::kWrite : OpRequest::kAdd);
-      }
-    }
-  }
-
-  const float* InputWeightsOf(const RnnPass& pass, int64_t layer, int64_t direction) const {
-    return pass.inputs[kParameters].data() + layout_.ParametersOf(layer, direction).input_weights;
   }
 
   Recurrence RecurrenceOf(const RnnPass& pass, int64_t layer, int64_t direction) const {
@@ -144,7 +117,6 @@ class RnnCpu final : public Operator {
             .mode = params_.mode,
             .reversed = direction == 1,
             .state_weights = parameters + at.state_weights,
-            .input_bias = parameters + at.input_bias,
             .state_bias = parameters + at.state_bias,
             .first_state = pass.inputs[kState].data() + state,
             .first_cell = params_.states() == 2 ? pass.inputs[kStateCell].data() + state : nullptr,
@@ -154,15 +126,37 @@ class RnnCpu final : public Operator {
             .panels = pass.Scratch(0)};
   }
 
+  void Advance(const RnnPass& pass, const Recurrence& recurrence, int64_t layer,
+               int64_t direction) const {
+    const float* parameters = pass.inputs[kParameters].data();
+    const RnnLayout::Parameters at = layout_.ParametersOf(layer, direction);
+    const int64_t width = layout_.InputWidth(layer);
+    float* products = pass.Scratch(scratch_.input_products);
+    float* bias = pass.Scratch(scratch_.input_bias);
+    const int64_t summed = params_.mode == RnnParams::Mode::kGru ? 2 * layout_.units : Height();
+    for (int64_t i = 0; i < Height(); ++i) {
+      bias[i] = parameters[at.input_bias + i] + (i < summed ? recurrence.state_bias[i] : 0);
+    }
+    PrepareForwards(recurrence);
+    for (int64_t run = 0; run < CountRuns(); ++run) {
+      const Range rows = recurrence.RowsOf(StepsOf(run));
+      Multiply({.rows = rows.size(), .columns = Height(), .depth = width, .right_transposed = true},
+               {.left = pass.InputOf(layer) + rows.begin * width,
+                .right = parameters + at.input_weights,
+                .result = products,
+                .bias = bias});
+      RunForwards(recurrence, products, StepsOf(run));
+    }
+  }
+
   void ShowStates(const RnnPass& pass, const Recurrence& recurrence, int64_t offset) const {
     for (int64_t sample = 0; sample < layout_.batch; ++sample) {
       const int64_t at = offset + sample * layout_.units;
       std::copy_n(recurrence.StateBefore(layout_.time, sample), layout_.units,
                   pass.outputs[kStateOutput].data() + at);
-      if (params_.states() == 1) continue;
-      std::copy_n(recurrence.CellBefore(layout_.time, sample), layout_.units,
-                  pass.outputs[kStateCellOutput].data() + at);
     }
+    if (params_.states() == 1) return;
+    CopyLastCells(recurrence, pass.outputs[kStateCellOutput].data() + offset);
   }
 
   void Drop(const RnnPass& pass, int64_t layer, const float* in, float* out) const {
@@ -172,9 +166,9 @@ class RnnCpu final : public Operator {
                      [=](int64_t i) { out[i] = in[i] * (static_cast<float>(kept[i]) * scale); });
   }
 
-  // Finds all of a direction's gradients but its input's.
+  // Finds all of a direction's gradients. `input_grad` may be null, and the second direction adds.
   void Differentiate(const RnnPass& pass, const BackwardArgs& args, int64_t layer,
-                     int64_t direction, const float* output_grad) {
+                     int64_t direction, const float* output_grad, float* input_grad) const {
     const Recurrence recurrence = RecurrenceOf(pass, layer, direction);
     const int64_t state_at = layout_.StateAt(layer, direction);
     const int64_t state_size = layout_.batch * layout_.units;
@@ -191,35 +185,55 @@ class RnnCpu final : public Operator {
                                         .cell = pass.Scratch(scratch_.states[1]),
                                         .input_products = pass.Scratch(scratch_.input_products),
                                         .state_products = pass.Scratch(scratch_.state_products),
-                                        .input_bias = pass.Scratch(scratch_.biases),
-                                        .state_bias = pass.Scratch(scratch_.biases) + Height()};
-    RunBackwards(recurrence, gradients);
-    for (int i = 0; i < params_.states(); ++i) {
-      const Tensor& target = args.input_grads[kState + i];
-      if (!target.wanted()) continue;
-      std::copy_n(pass.Scratch(scratch_.states[i]), state_size, target.data() + state_at);
-    }
-    if (!args.input_grads[kParameters].wanted()) return;
-
-    float* target = args.input_grads[kParameters].data();
+                                        .input_bias = pass.Scratch(scratch_.input_bias),
+                                        .state_bias = pass.Scratch(scratch_.state_bias)};
+    std::fill_n(gradients.input_bias, Height(), 0.0F);
+    std::fill_n(gradients.state_bias, Height(), 0.0F);
     const RnnLayout::Parameters at = layout_.ParametersOf(layer, direction);
-    std::copy_n(gradients.input_bias, 2 * Height(), target + at.input_bias);
-    ProductsOf(layer).weight_gradient->Run(
-        {gradients.input_products, pass.InputOf(layer), target + at.input_weights},
-        pass.context.workspace);
-    state_weight_gradient_->Run({gradients.state_products, GatherEarlierStates(pass, recurrence),
-                                 target + at.state_weights},
-                                pass.context.workspace);
+    const int64_t width = layout_.InputWidth(layer);
+    const Tensor& target = args.input_grads[kParameters];
+
+    PrepareBackwards(recurrence);
+    for (int64_t run = CountRuns() - 1; run >= 0; --run) {
+      RunBackwards(recurrence, gradients, StepsOf(run));
+      const Range rows = recurrence.RowsOf(StepsOf(run));
+      if (input_grad != nullptr) {
+        Multiply({.rows = rows.size(), .columns = width, .depth = Height()},
+                 {gradients.input_products, pass.inputs[kParameters].data() + at.input_weights,
+                  input_grad + rows.begin * width, direction > 0});
+      }
+      if (!target.wanted()) continue;
+      const bool add = run + 1 < CountRuns();
+      Multiply({.rows = Height(), .columns = width, .depth = rows.size(), .left_transposed = true},
+               {gradients.input_products, pass.InputOf(layer) + rows.begin * width,
+                target.data() + at.input_weights, add});
+      Multiply({.rows = Height(),
+                .columns = layout_.units,
+                .depth = rows.size(),
+                .left_transposed = true},
+               {gradients.state_products, GatherEarlierStates(pass, recurrence, StepsOf(run)),
+                target.data() + at.state_weights, add});
+    }
+
+    for (int i = 0; i < params_.states(); ++i) {
+      const Tensor& state = args.input_grads[kState + i];
+      if (!state.wanted()) continue;
+      std::copy_n(pass.Scratch(scratch_.states[i]), state_size, state.data() + state_at);
+    }
+    if (!target.wanted()) return;
+    std::copy_n(gradients.input_bias, Height(), target.data() + at.input_bias);
+    std::copy_n(gradients.state_bias, Height(), target.data() + at.state_bias);
   }
 
-  // The state that went into each row.
-  const float* GatherEarlierStates(const RnnPass& pass, const Recurrence& r) const {
+  // The state that went into each row of the steps.
+  const float* GatherEarlierStates(const RnnPass& pass, const Recurrence& r, Range steps) const {
     float* states = pass.Scratch(scratch_.earlier_states);
     const int64_t units = layout_.units;
-    ParallelItems(layout_.time, layout_.batch * units, [&r, states, units](int64_t order) {
+    ParallelItems(steps.size(), layout_.batch * units, [&r, states, units, steps](int64_t step) {
+      const int64_t order = steps.begin + step;
+      const int64_t row = r.RowOf(order) - r.RowsOf(steps).begin;
       for (int64_t sample = 0; sample < r.layout.batch; ++sample) {
-        std::copy_n(r.StateBefore(order, sample), units,
-                    states + (r.RowOf(order) + sample) * units);
+        std::copy_n(r.StateBefore(order, sample), units, states + (row + sample) * units);
       }
     });
     return states;
@@ -227,11 +241,10 @@ class RnnCpu final : public Operator {
 
   RnnParams params_;
   RnnLayout layout_;
+  int64_t run_steps_;  // At most.
   WorkspaceLayout forward_workspace_;
   WorkspaceLayout backward_workspace_;
   Scratch scratch_{};
-  std::array<Products, 2> products_;  // Of the first layer, and of all the others.
-  std::optional<onednn::Call> state_weight_gradient_;
 };
 
 }  // namespace

@@ -57,7 +57,7 @@
   X(kTrunc, "trunc", kFlat, truncf(x), 0, "Rounds towards 0.") \
   X(kLeaky, nullptr, kInput, x > 0 ? x : a * x, x > 0 ? 1 : a, "") \
   X(kElu, nullptr, kInput, b * (x > 0 ? x : a * expm1f(x)), b * (x > 0 ? 1 : a * expf(x)), "") \
-  X(kGelu, nullptr, kInput, x * NormalCdf(x), NormalCdf(x) + x * 0.3989422804F * VectorExp(-0.5F * x * x), "")
+  X(kGelu, nullptr, kInput, x * VectorNormal(x).below, GeluSlope(x), "")
 // clang-format on
 
 namespace shoal {
@@ -73,8 +73,9 @@ inline constexpr float kRadian = 57.2957795131F;
 
 SHOAL_HOST_DEVICE inline float Sign(float x) { return x > 0 ? 1.0F : (x < 0 ? -1.0F : 0.0F); }
 
-SHOAL_HOST_DEVICE inline float NormalCdf(float x) {
-  return 0.5F * (1 + VectorErf(x * 0.7071067812F));
+SHOAL_HOST_DEVICE inline float GeluSlope(float x) {
+  const NormalValues normal = VectorNormal(x);
+  return normal.below + x * normal.density;
 }
 
 // By reflection and recurrence up to where the asymptotic series holds.

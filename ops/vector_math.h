@@ -70,22 +70,29 @@ SHOAL_HOST_DEVICE inline float VectorSigmoid(float x) {
 #endif
 }
 
-SHOAL_HOST_DEVICE inline float VectorErf(float x) {
+// The standard normal distribution at one point.
+struct NormalValues {
+  float below;  // The chance of a smaller value.
+  float density;
+};
+
+// Its error is absolute, and there are no tails beyond 6.
+SHOAL_HOST_DEVICE inline NormalValues VectorNormal(float x) {
+  constexpr float kPeak = 0.3989422804F;
 #ifdef __CUDA_ARCH__
-  return erff(x);
+  return {0.5F * (1 + erff(x * 0.7071067812F)), kPeak * expf(-0.5F * x * x)};
 #else
-  const float size = std::fabs(x) > 4 ? 4 : std::fabs(x);
-  const float square = size * size;
-  // Taylor's series near 0, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
-  const float near =
-      size *
-      (1.12837917F + square * (-0.376126389F + square * (0.112837917F - square * 0.0268661706F)));
-  const float t = 1 / (1 + 0.3275911F * size);
+  const bool far = std::fabs(x) > 6;
+  const float size = far ? 6 : std::fabs(x);
+  const auto [power, rest] = vector_math_internal::SplitExp(-0.5F * size * size);
+  const float density = power * (1 + rest) * (far ? 0 : kPeak);
+  // Formula 26.2.17 of Abramowitz and Stegun.
+  const float t = 1 / (1 + 0.2316419F * size);
   const float tail =
-      t * (0.254829592F +
-           t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F))));
-  const auto [power, rest] = vector_math_internal::SplitExp(-square);
-  return std::copysign(size < 0.25F ? near : 1 - tail * (power * (1 + rest)), x);
+      density * t *
+      (0.319381530F +
+       t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F))));
+  return {x < 0 ? tail : 1 - tail, density};
 #endif
 }
 

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "engine/cpu_threads.h"
+#include "engine/rounding.h"
 #include "ops/parallel.h"
 #include "ops/small_product.h"
 #include "ops/winograd.h"
@@ -19,29 +20,24 @@ constexpr int64_t kLeastTiles = 8;  // Fewer do not pay for the filters.
 constexpr int64_t kLeastChannels = 16;
 constexpr int64_t kLineFloats = 16;
 
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // Strides of an odd number of cache lines spread over all of a cache's sets.
-int64_t InOddLines(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
-
-Range PartOf(int64_t count, int64_t part, int64_t parts) {
-  return {count * part / parts, count * (part + 1) / parts};
-}
+int64_t InOddLines(int64_t floats) { return (DivideUp(floats, kLineFloats) | 1) * kLineFloats; }
 
 // Copies of Matrices, in the workspace.
 class MatrixSpace {
  public:
   MatrixSpace() = default;
-  MatrixSpace(int64_t copies, int64_t rows, int64_t columns, WorkspaceLayout& workspace) {
+  MatrixSpace(int64_t copies, int64_t points, int64_t rows, int64_t columns,
+              WorkspaceLayout& workspace) {
     if (columns == kPanel) {  // A row's points lie together, which suits the transforms.
       point_stride_ = kPanel;
-      row_stride_ = InOddLines(kPoints * point_stride_);
+      row_stride_ = InOddLines(points * point_stride_);
       floats_ = rows * row_stride_;
     } else {
       const bool crowds_cache = columns % (8 * kLineFloats) == 0;
-      row_stride_ = crowds_cache ? InOddLines(columns) : CeilDiv(columns, kLanes) * kLanes;
+      row_stride_ = crowds_cache ? InOddLines(columns) : DivideUp(columns, kLanes) * kLanes;
       point_stride_ = InOddLines(rows * row_stride_);
-      floats_ = kPoints * point_stride_;
+      floats_ = points * point_stride_;
     }
     offset_ = workspace.Reserve(copies * floats_ * int64_t{sizeof(float)});
   }
@@ -70,20 +66,24 @@ struct Turn {
 // some of the samples, a lot of tiles at a time. Its members take the source to the points
 // together, and then each makes its own panels of the target.
 struct Pass {
-  Pass(const Images& from, const Images& to, int64_t batch, int64_t kernel_side)
-      : source(from), target(to), samples(batch), taps(kernel_side * kernel_side) {
+  Pass(const Images& from, const Images& to, int64_t batch, int kernel_side)
+      : source(from),
+        target(to),
+        samples(batch),
+        taps(kernel_side * kernel_side),
+        points(SideFor(kernel_side) * SideFor(kernel_side)) {
     DivideThreads(CpuThreads());
-    const int64_t most_tiles = CeilDiv(samples, teams) * tiles_per_sample();
-    lots = CeilDiv(most_tiles, kMostTilesAtOnce);
-    lot_size = std::min(most_tiles, CeilDiv(CeilDiv(most_tiles, lots), 6) * 6);
-    source_points = MatrixSpace(teams, lot_size, source.channels, workspace);
-    target_points = MatrixSpace(teams * members, lot_size, kPanel, workspace);
-    filter_points = MatrixSpace(teams * members, source.channels, kPanel, workspace);
+    const int64_t most_tiles = DivideUp(samples, teams) * tiles_per_sample();
+    lots = DivideUp(most_tiles, kMostTilesAtOnce);
+    lot_size = std::min(most_tiles, DivideUp(DivideUp(most_tiles, lots), 6) * 6);
+    source_points = MatrixSpace(teams, points, lot_size, source.channels, workspace);
+    target_points = MatrixSpace(teams * members, points, lot_size, kPanel, workspace);
+    filter_points = MatrixSpace(teams * members, points, source.channels, kPanel, workspace);
     filters_offset = workspace.Reserve(filters_bytes());
   }
 
   int64_t tiles_per_sample() const { return source.tile_rows * source.tile_columns; }
-  int64_t panels() const { return CeilDiv(target.channels, kPanel); }
+  int64_t panels() const { return DivideUp(target.channels, kPanel); }
   int64_t panel_floats() const { return source.channels * taps * kPanel; }
   int64_t filters_bytes() const { return panels() * panel_floats() * int64_t{sizeof(float)}; }
 
@@ -93,14 +93,14 @@ struct Pass {
     int64_t least = std::numeric_limits<int64_t>::max();
     for (int64_t count = 1; count <= std::min(threads, samples); ++count) {
       const int64_t size = std::min(threads / count, panels());
-      const int64_t cost = (CeilDiv(samples, count) * tiles_per_sample() + kFiltersInTiles) *
-                           CeilDiv(panels(), size) * (size > 1 ? 11 : 10);
+      const int64_t cost = (DivideUp(samples, count) * tiles_per_sample() + kFiltersInTiles) *
+                           DivideUp(panels(), size) * (size > 1 ? 11 : 10);
       if (cost < least) std::tie(least, teams, members) = std::tuple(cost, count, size);
     }
   }
 
   Turn TurnOf(int64_t thread, int64_t lot) const {
-    const Range own = PartOf(samples, thread / members, teams);
+    const Range own = SplitEvenly(samples, teams, thread / members);
     const int64_t end = own.end * tiles_per_sample();
     const int64_t begin = std::min(end, own.begin * tiles_per_sample() + lot * lot_size);
     return {thread / members,
@@ -121,16 +121,16 @@ struct Pass {
         for (int64_t step = first; step < first + steps_at_once; ++step) {
           const Turn turn = TurnOf(thread, step / 2);
           if (turn.tiles.size() == 0) return;
-          const Matrices points = source_points.In(memory, turn.team);
+          const Matrices matrices = source_points.In(memory, turn.team);
           const bool makes = step % 2 == 1;
-          const Range own =
-              PartOf(makes ? panels() : CeilDiv(source.channels, kPanel), turn.member, members);
+          const Range own = SplitEvenly(makes ? panels() : DivideUp(source.channels, kPanel),
+                                        members, turn.member);
           for (int64_t panel = own.begin; panel < own.end; ++panel) {
             if (makes) {
-              make(turn, panel, points);
+              make(turn, panel, matrices);
             } else {
               ImagesToPoints<Transform>(source, turn.tiles, source.Panel(panel),
-                                        points.FromColumn(panel * kPanel));
+                                        matrices.FromColumn(panel * kPanel));
             }
           }
         }
@@ -159,6 +159,7 @@ struct Pass {
   Images target;
   int64_t samples;
   int64_t taps;
+  int points;
   int64_t teams = 1;
   int64_t members = 1;
   int64_t lots = 0;
@@ -171,7 +172,7 @@ struct Pass {
 };
 
 // The columns past a panel's last channel are zeros, and cost less than a ragged product.
-int64_t ColumnsOf(Range channels) { return CeilDiv(channels.size(), kLanes) * kLanes; }
+int64_t ColumnsOf(Range channels) { return DivideUp(channels.size(), kLanes) * kLanes; }
 
 void MultiplyAt(int point, const Matrices& left, bool transposed, const Matrices& right,
                 const Matrices& result, int64_t rows, int64_t columns, int64_t depth) {
@@ -189,7 +190,7 @@ void MultiplyAt(int point, const Matrices& left, bool transposed, const Matrices
 
 void SumOverPixels(const Images& images, int64_t samples, float* sums) {
   const int64_t pixels = images.height * images.width;
-  ParallelItems(CeilDiv(images.channels, kLanes), samples * pixels * kLanes, [=](int64_t group) {
+  ParallelItems(DivideUp(images.channels, kLanes), samples * pixels * kLanes, [=](int64_t group) {
     // A short last group is moved back, so that it too reads whole vectors.
     const int64_t first = std::min(group * kLanes, images.channels - kLanes);
     Lanes total{};
@@ -207,32 +208,31 @@ void SumOverPixels(const Images& images, int64_t samples, float* sums) {
   });
 }
 
-Images ImagesOf(const TensorSpec& spec, const Shape& pad, const Shape& output, int64_t step) {
+Images ImagesOf(const TensorSpec& spec, const Shape& pad, const Shape& output) {
   return {.channels = spec.shape[1],
           .height = spec.shape[2],
           .width = spec.shape[3],
           .block = spec.channel_block,
           .pad_rows = pad[0],
           .pad_columns = pad[1],
-          .tile_rows = CeilDiv(output[2], step),
-          .tile_columns = CeilDiv(output[3], step),
-          .tile_step = step};
+          .tile_rows = DivideUp(output[2], kStep),
+          .tile_columns = DivideUp(output[3], kStep)};
 }
 
 template <int Taps>
 class Convolution final : public Operator {
  public:
-  static constexpr int kStep = kSide + 1 - Taps;
+  static constexpr int kSide = SideFor(Taps);
   static constexpr int64_t kArea = int64_t{Taps} * Taps;
 
   Convolution(const ConvolutionParams& params, const OperatorSetup& setup)
       : has_bias_(!params.no_bias),
-        forward_(ImagesOf(setup.inputs[kData], params.pad, setup.outputs[0].shape, kStep),
-                 ImagesOf(setup.outputs[0], {0, 0}, setup.outputs[0].shape, kStep),
+        forward_(ImagesOf(setup.inputs[kData], params.pad, setup.outputs[0].shape),
+                 ImagesOf(setup.outputs[0], {0, 0}, setup.outputs[0].shape),
                  setup.outputs[0].shape[0], Taps),
         backward_(forward_.target, forward_.source, forward_.samples, Taps),
-        data_points_(backward_.teams * backward_.members, backward_.lot_size, kPanel,
-                     backward_.workspace),
+        data_points_(backward_.teams * backward_.members, backward_.points, backward_.lot_size,
+                     kPanel, backward_.workspace),
         sums_offset_(backward_.workspace.Reserve(backward_.teams * backward_.filters_bytes())) {}
 
   void Forward(const OpContext& context, const ForwardArgs& args) override {
@@ -242,17 +242,18 @@ class Convolution final : public Operator {
     const float* bias = has_bias_ ? args.inputs[kBias].data() : nullptr;
     const float* filters = PackFilters(pass, args.inputs[kWeight].data(), context.workspace);
     const int64_t depth = pass.source.channels;
-    pass.Run<Spread>(context.workspace, [&](const Turn& turn, int64_t panel, const Matrices& x) {
-      const Range channels = pass.target.Panel(panel);
-      const int64_t columns = ColumnsOf(channels);
-      const Matrices w = pass.filter_points.In(context.workspace, turn.thread);
-      const Matrices y = pass.target_points.In(context.workspace, turn.thread);
-      FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), depth, columns, w);
-      for (int point = 0; point < kPoints; ++point) {
-        MultiplyAt(point, x, /*transposed=*/false, w, y, turn.tiles.size(), columns, depth);
-      }
-      ImagesFromPoints<EvaluateBack<kStep>>(y, turn.tiles, channels, bias, pass.target);
-    });
+    pass.Run<Spread<kSide>>(
+        context.workspace, [&](const Turn& turn, int64_t panel, const Matrices& x) {
+          const Range channels = pass.target.Panel(panel);
+          const int64_t columns = ColumnsOf(channels);
+          const Matrices w = pass.filter_points.In(context.workspace, turn.thread);
+          const Matrices y = pass.target_points.In(context.workspace, turn.thread);
+          FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), depth, columns, w);
+          for (int point = 0; point < pass.points; ++point) {
+            MultiplyAt(point, x, /*transposed=*/false, w, y, turn.tiles.size(), columns, depth);
+          }
+          ImagesFromPoints<EvaluateBack<kSide, kStep>>(y, turn.tiles, channels, bias, pass.target);
+        });
   }
 
   void Backward(const OpContext& context, const BackwardArgs& args) override {
@@ -272,25 +273,29 @@ class Convolution final : public Operator {
         for_data ? PackFilters(pass, args.inputs[kWeight].data(), memory) : nullptr;
     float* sums = WorkspacePart(memory, sums_offset_);
     const int64_t outputs = pass.source.channels;
-    pass.Run<Evaluate<kStep>>(memory, [&](const Turn& turn, int64_t panel, const Matrices& dy) {
-      const Range channels = pass.target.Panel(panel);
-      const int64_t columns = ColumnsOf(channels);
-      const int64_t tiles = turn.tiles.size();
-      const Matrices w = pass.filter_points.In(memory, turn.thread);  // And then its gradient.
-      const Matrices dx = pass.target_points.In(memory, turn.thread);
-      const Matrices x = data_points_.In(memory, turn.thread);
-      if (for_data)
-        FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), outputs, columns, w);
-      if (for_weight) ImagesToPoints<Spread>(data, turn.tiles, channels, x);
-      for (int point = 0; point < kPoints; ++point) {
-        if (for_data) MultiplyAt(point, dy, /*transposed=*/false, w, dx, tiles, columns, outputs);
-        if (for_weight) MultiplyAt(point, dy, /*transposed=*/true, x, w, outputs, columns, tiles);
-      }
-      if (for_data) ImagesFromPoints<SpreadBack>(dx, turn.tiles, channels, nullptr, pass.target);
-      if (!for_weight) return;
-      FiltersFromPoints<Taps>(w, outputs, columns, !turn.is_first,
-                              sums + (turn.team * pass.panels() + panel) * pass.panel_floats());
-    });
+    pass.Run<Evaluate<kSide, kStep>>(
+        memory, [&](const Turn& turn, int64_t panel, const Matrices& dy) {
+          const Range channels = pass.target.Panel(panel);
+          const int64_t columns = ColumnsOf(channels);
+          const int64_t tiles = turn.tiles.size();
+          const Matrices w = pass.filter_points.In(memory, turn.thread);  // And then its gradient.
+          const Matrices dx = pass.target_points.In(memory, turn.thread);
+          const Matrices x = data_points_.In(memory, turn.thread);
+          if (for_data)
+            FiltersToPoints<Taps>(filters + panel * pass.panel_floats(), outputs, columns, w);
+          if (for_weight) ImagesToPoints<Spread<kSide>>(data, turn.tiles, channels, x);
+          for (int point = 0; point < pass.points; ++point) {
+            if (for_data)
+              MultiplyAt(point, dy, /*transposed=*/false, w, dx, tiles, columns, outputs);
+            if (for_weight)
+              MultiplyAt(point, dy, /*transposed=*/true, x, w, outputs, columns, tiles);
+          }
+          if (for_data)
+            ImagesFromPoints<SpreadBack<kSide>>(dx, turn.tiles, channels, nullptr, pass.target);
+          if (!for_weight) return;
+          FiltersFromPoints<Taps>(w, outputs, columns, !turn.is_first,
+                                  sums + (turn.team * pass.panels() + panel) * pass.panel_floats());
+        });
     if (for_weight) UnpackSums(sums, args.input_grads[kWeight].data());
   }
 
@@ -347,7 +352,6 @@ bool HasLanes(const TensorSpec& spec) {
 
 std::unique_ptr<Operator> MakeWinogradConvolution(const ConvolutionParams& params,
                                                   const OperatorSetup& setup) {
-  using winograd::CeilDiv;
   const Shape ones{1, 1};
   const TensorSpec& output = setup.outputs[0];
   if ((params.kernel != Shape{3, 3} && params.kernel != Shape{5, 5}) || params.stride != ones ||
@@ -355,11 +359,11 @@ std::unique_ptr<Operator> MakeWinogradConvolution(const ConvolutionParams& param
       !winograd::HasLanes(setup.inputs[ConvolutionParams::kData]) || !winograd::HasLanes(output)) {
     return nullptr;
   }
-  const int64_t step = winograd::kSide + 1 - params.kernel[0];
-  const int64_t tiles = CeilDiv(output.shape[2], step) * CeilDiv(output.shape[3], step);
+  const int64_t side = winograd::SideFor(static_cast<int>(params.kernel[0]));
+  const int64_t tiles =
+      DivideUp(output.shape[2], winograd::kStep) * DivideUp(output.shape[3], winograd::kStep);
   const int64_t direct_products = output.shape[2] * output.shape[3] * params.kernel.size();
-  if (2 * tiles * winograd::kPoints > direct_products ||
-      output.shape[0] * tiles < winograd::kLeastTiles)
+  if (2 * tiles * side * side > direct_products || output.shape[0] * tiles < winograd::kLeastTiles)
     return nullptr;
   if (params.kernel[0] == 3) return std::make_unique<winograd::Convolution<3>>(params, setup);
   return std::make_unique<winograd::Convolution<5>>(params, setup);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "engine/range.h"
 #include "ops/winograd_transforms.h"
 
 // Takes a panel of images or filters to Winograd's points, and back. A panel is 16 channels, which
@@ -12,18 +13,6 @@
 namespace shoal::winograd {
 
 inline constexpr int kPanel = 2 * kLanes;
-
-struct Range {
-  int64_t size() const { return end - begin; }
-
-  int64_t begin = 0;
-  int64_t end = 0;
-};
-
-// With memcpy, GCC moves the halves apart, and a load of the whole then stalls.
-using LooseLanes [[gnu::aligned(sizeof(float)), gnu::may_alias]] = Lanes;
-inline void Load(const float* from, Lanes& to) { to = *reinterpret_cast<const LooseLanes*>(from); }
-inline void Store(const Lanes& from, float* to) { *reinterpret_cast<LooseLanes*>(to) = from; }
 
 // Copies at most kLanes, in moves of fixed sizes.
 inline void CopyFloats(const void* from, int64_t count, void* to) {
@@ -59,7 +48,6 @@ struct Images {
   int64_t pad_columns = 0;
   int64_t tile_rows = 0;
   int64_t tile_columns = 0;
-  int64_t tile_step = 0;
 
   float* FirstPixel(int64_t sample, int64_t channel) const {
     return data + (sample * channels + channel - channel % block) * height * width +
@@ -81,8 +69,8 @@ struct Patch {
   }
   bool IsWhole(int side) const { return lanes == kLanes && has(0, 0) && has(side - 1, side - 1); }
   // Whether a tile with a lower number has this pixel too.
-  bool shares(int row, int column) const {
-    const int64_t overlap = kSide - images.tile_step;
+  bool shares(int row, int column, int side) const {
+    const int overlap = side - kStep;
     return (row < overlap && top > -images.pad_rows) ||
            (column < overlap && left > -images.pad_columns);
   }
@@ -108,9 +96,8 @@ void ForPatches(const Images& images, Range tiles, Range channels, const Matrice
   for (int64_t tile = 0; tile < tiles.size(); ++tile) {
     for (int64_t lane = 0; lane < channels.size(); lane += kLanes) {
       visit(Patch{images, firsts[lane / kLanes] + sample * sample_size,
-                  row * images.tile_step - images.pad_rows,
-                  column * images.tile_step - images.pad_columns, channels.begin + lane,
-                  std::min<int64_t>(kLanes, channels.size() - lane)},
+                  row * kStep - images.pad_rows, column * kStep - images.pad_columns,
+                  channels.begin + lane, std::min<int64_t>(kLanes, channels.size() - lane)},
             matrices.at(0, tile) + lane);
     }
     if (++column < images.tile_columns) continue;
@@ -153,7 +140,7 @@ void ImagesToPoints(const Images images, Range tiles, Range channels, const Matr
           Load(corner + row * row_stride + column * column_stride, lanes);
         },
         [&](int row, int column, const Lanes& lanes) {
-          Store(lanes, points + (row * kSide + column) * to.point_stride);
+          Store(lanes, points + (row * Transform::kTo + column) * to.point_stride);
         });
   });
 }
@@ -167,7 +154,7 @@ void ImagesFromPoints(const Matrices from, Range tiles, Range channels, const fl
     Lanes square[kTo][kTo];
     TransformSquare<Transform>(
         [&](int row, int column, Lanes& lanes) {
-          Load(points + (row * kSide + column) * from.point_stride, lanes);
+          Load(points + (row * Transform::kFrom + column) * from.point_stride, lanes);
         },
         [&](int row, int column, const Lanes& lanes) { square[row][column] = lanes; });
     Lanes first{};
@@ -176,7 +163,7 @@ void ImagesFromPoints(const Matrices from, Range tiles, Range channels, const fl
       for (int column = 0; column < kTo; ++column) {
         if (!patch.has(row, column)) continue;
         float* pixel = patch.at(row, column);
-        const bool adds = kTo == kSide && patch.shares(row, column);
+        const bool adds = kTo > kStep && patch.shares(row, column, kTo);
         if (patch.lanes == kLanes) {
           Lanes before = first;
           if (adds) Load(pixel, before);
@@ -191,27 +178,18 @@ void ImagesFromPoints(const Matrices from, Range tiles, Range channels, const fl
   });
 }
 
-constexpr std::array<float, kPoints> WeighPoints() {
-  std::array<float, kPoints> weights{};
-  for (int i = 0; i < kPoints; ++i) {
-    weights[i] = static_cast<float>(kWeights[i / kSide] * kWeights[i % kSide]);
-  }
-  return weights;
-}
-
-inline constexpr std::array<float, kPoints> kPointWeights = WeighPoints();
-
 // `filters` is (rows, Taps, Taps, kPanel), of whose last axis `columns` count.
 template <int Taps>
 void FiltersToPoints(const float* filters, int64_t rows, int64_t columns, const Matrices to) {
+  constexpr int kSide = SideFor(Taps);
   for (int64_t row = 0; row < rows; ++row, filters += int64_t{Taps} * Taps * kPanel) {
     for (int64_t lane = 0; lane < columns; lane += kLanes) {
-      TransformSquare<Evaluate<Taps>>(
+      TransformSquare<Evaluate<kSide, Taps>>(
           [&](int64_t i, int j, Lanes& lanes) {
             Load(filters + (i * Taps + j) * kPanel + lane, lanes);
           },
           [&](int i, int j, const Lanes& lanes) {
-            Store(kPointWeights[i * kSide + j] * lanes, to.at(i * kSide + j, row) + lane);
+            Store(kWeights<kSide>[i][j] * lanes, to.at(i * kSide + j, row) + lane);
           });
     }
   }
@@ -220,12 +198,13 @@ void FiltersToPoints(const float* filters, int64_t rows, int64_t columns, const 
 template <int Taps>
 void FiltersFromPoints(const Matrices from, int64_t rows, int64_t columns, bool add,
                        float* filters) {
+  constexpr int kSide = SideFor(Taps);
   for (int64_t row = 0; row < rows; ++row, filters += int64_t{Taps} * Taps * kPanel) {
     for (int64_t lane = 0; lane < columns; lane += kLanes) {
-      TransformSquare<EvaluateBack<Taps>>(
+      TransformSquare<EvaluateBack<kSide, Taps>>(
           [&](int i, int j, Lanes& lanes) {
             Load(from.at(i * kSide + j, row) + lane, lanes);
-            lanes *= kPointWeights[i * kSide + j];
+            lanes *= kWeights<kSide>[i][j];
           },
           [&](int64_t i, int j, const Lanes& lanes) {
             float* tap = filters + (i * Taps + j) * kPanel + lane;

@@ -63,8 +63,8 @@ struct AttentionArrays {
 
 struct Place {
   __device__ explicit Place(const AttentionSizes& sizes)
-      : sequence(blockIdx.x / gpu::DivideUp(sizes.time, kTile)),
-        first_own(blockIdx.x % gpu::DivideUp(sizes.time, kTile) * kTile) {}
+      : sequence(blockIdx.x / DivideUp(sizes.time, kTile)),
+        first_own(blockIdx.x % DivideUp(sizes.time, kTile) * kTile) {}
 
   __device__ static int RowOf(int mine) { return threadIdx.y * kMine + mine; }
 
@@ -239,10 +239,10 @@ __global__ void __launch_bounds__(kBlockThreads) WeightedSumKernel(AttentionArra
 template <class T>
 void LaunchTiles(const RunContext& run, void (*kernel)(AttentionArrays<T>),
                  const AttentionArrays<T>& x, int64_t columns) {
-  const int64_t tiles = x.sizes.sequences() * gpu::DivideUp(x.sizes.time, kTile);
+  const int64_t tiles = x.sizes.sequences() * DivideUp(x.sizes.time, kTile);
   gpu::Launch(run, kernel,
               {static_cast<unsigned>(tiles),
-               static_cast<unsigned>(gpu::DivideUp(columns, kColumnTiles * kTile))},
+               static_cast<unsigned>(DivideUp(columns, kColumnTiles * kTile))},
               {kTile, gpu::kWarpRows}, x);
 }
 

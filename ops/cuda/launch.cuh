@@ -8,13 +8,12 @@
 #include <shoal/engine/engine.h>
 
 #include "engine/cuda/check.h"
+#include "engine/rounding.h"
 
 namespace shoal::gpu {
 
 inline constexpr int kBlockThreads = 256;
 inline constexpr int kWarpThreads = 32;
-
-constexpr int64_t DivideUp(int64_t count, int64_t group) { return (count + group - 1) / group; }
 
 inline int64_t CountMultiprocessors(int device) {
   int count = 0;

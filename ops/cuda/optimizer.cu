@@ -127,7 +127,7 @@ void FillTables(std::span<const WeightUpdate> updates, std::span<const Rates> ra
       const WeightUpdate& update = updates[next];
       table.weights[table.count++] = {update.weight, update.gradient, update.states,
                                       update.size,   rates[next],     table.blocks};
-      table.blocks += gpu::DivideUp(update.size, kBlockElements);
+      table.blocks += DivideUp(update.size, kBlockElements);
     }
     use(table);
   }

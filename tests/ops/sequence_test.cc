@@ -1,6 +1,6 @@
 #include <shoal/ops/operator_property.h>
 
-#include "ops/small_product.h"
+#include "engine/range.h"
 #include "ops/vector_math.h"
 #include "support/bound_symbol.h"
 #include "support/expect.h"
@@ -16,39 +16,16 @@ TEST(VectorMath, AgreesWithLibmAndKeepsNaN) {
     ASSERT_NEAR(VectorExp(x) / std::exp(exact), 1, 1e-6) << x;
     ASSERT_NEAR(VectorTanh(x) / std::tanh(exact), 1, 1e-6) << x;
     ASSERT_NEAR(VectorSigmoid(x) * (1 + std::exp(-exact)), 1, 1e-6) << x;
-    ASSERT_NEAR(VectorErf(x) / std::erf(exact), 1, 2e-6) << x;
+    ASSERT_NEAR(VectorNormal(x).below, std::erfc(-exact / std::sqrt(2)) / 2, 5e-7) << x;
+    ASSERT_NEAR(VectorNormal(x).density, std::exp(-exact * exact / 2) / std::sqrt(2 * M_PI), 1e-7)
+        << x;
   }
   const auto all = [](float x) {
-    return Values{VectorExp(x), VectorTanh(x), VectorSigmoid(x), VectorErf(x)};
+    return Values{VectorExp(x), VectorTanh(x), VectorSigmoid(x), 2 * VectorNormal(x).below - 1};
   };
   EXPECT_EQ(all(INFINITY), (Values{INFINITY, 1, 1, 1}));
   EXPECT_EQ(all(-INFINITY), (Values{0, -1, 0, -1}));
   EXPECT_THAT(all(NAN), testing::Each(testing::IsNan()));
-}
-
-TEST(SmallProduct, AgreesWithThreeLoopsAtEveryWidth) {
-  std::mt19937 random(1);
-  for (int64_t columns = 1; columns < 130; ++columns) {
-    const int64_t rows = 1 + columns % 19;
-    const int64_t depth = 1 + columns % 7;
-    const int64_t stride = columns + 1;
-    const bool add = random() % 2 == 0;
-    const Values left = SpreadValues(rows * depth, random);
-    const Values right = SpreadValues(depth * stride, random);
-    Values result = SpreadValues(rows * stride, random);
-    Values expected = result;
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        float& sum = expected[row * stride + column];
-        if (!add) sum = 0;
-        for (int64_t k = 0; k < depth; ++k)
-          sum += left[k * rows + row] * right[k * stride + column];
-      }
-    }
-    Multiply({rows, columns, depth, left.data(), 1, rows, right.data(), stride, result.data(),
-              stride, add});
-    ASSERT_TRUE(AllClose(result, expected)) << columns << " columns";
-  }
 }
 
 // The output and the data's gradient by the definition, in double precision.
@@ -186,14 +163,56 @@ TEST(Sequences, OurKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
-// Its products with the input are oneDNN's, whose sums may depend on the threads.
-TEST(Rnn, GivesTheSameValuesOnAnyNumberOfThreads) {
+TEST(Rnn, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const char* mode : {"lstm", "gru"}) {
     const OperatorCase c{
         "RNN", {{"mode", mode}, {"state_size", "100"}, {"num_layers", "1"}}, {{3, 20, 4}}};
-    const std::vector<Values> one = ResultsOn(1, c);
-    const std::vector<Values> three = ResultsOn(3, c);
-    for (size_t i = 0; i < one.size(); ++i) EXPECT_TRUE(AllClose(three[i], one[i], 1e-4)) << c;
+    EXPECT_TRUE(ResultsOn(1, c) == ResultsOn(3, c)) << c;
+  }
+}
+
+// Of a (planes, samples, width) array.
+Values SamplesOf(const NDArray& array, Range samples) {
+  const Values all = array.ToVector();
+  const Shape& shape = array.shape();
+  Values part;
+  for (int64_t i = 0; i < shape.size(); ++i) {
+    const int64_t sample = i / shape[2] % shape[1];
+    if (sample >= samples.begin && sample < samples.end) part.push_back(all[i]);
+  }
+  return part;
+}
+
+// The kernel cuts time into runs only for the whole batch.
+TEST(Rnn, ALargeBatchGivesWhatItsPartsGive) {
+  for (const char* mode : {"lstm", "gru", "rnn_tanh"}) {
+    SCOPED_TRACE(mode);
+    const auto bind = [&](int64_t batch) {
+      const OperatorCase c{
+          "RNN",
+          {{"mode", mode}, {"state_size", "3"}, {"num_layers", "2"}, {"bidirectional", "true"}},
+          {{7, batch, 2}}};
+      return BoundSymbol(c.MakeSymbol(), c.Shapes());
+    };
+    BoundSymbol whole = bind(90);
+    whole.ForwardBackward();
+    BoundSymbol part = bind(30);
+    Values sum(whole.Argument("op_parameters").size());
+    for (const Range samples : {Range{0, 30}, Range{30, 60}, Range{60, 90}}) {
+      for (const auto& [name, array] : whole.executor.arg_dict()) {
+        part.Set(name, name == "op_parameters" ? array.ToVector() : SamplesOf(array, samples));
+      }
+      part.heads[0].CopyFrom(SamplesOf(whole.heads[0], samples));
+      part.ForwardBackward();
+      EXPECT_TRUE(AllClose(SamplesOf(whole.executor.outputs()[0], samples),
+                           part.executor.outputs()[0].ToVector()));
+      for (const auto& [name, array] : whole.executor.grad_dict()) {
+        if (name == "op_parameters") continue;
+        EXPECT_TRUE(AllClose(SamplesOf(array, samples), part.Gradient(name))) << name;
+      }
+      std::ranges::transform(sum, part.Gradient("op_parameters"), sum.begin(), std::plus());
+    }
+    EXPECT_TRUE(AllClose(whole.Gradient("op_parameters"), sum, 1e-4));
   }
 }
 

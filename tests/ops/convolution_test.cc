@@ -1,6 +1,6 @@
-#include "ops/winograd.h"
-
 #include "engine/cpu_threads.h"
+#include "ops/grey_convolution.h"
+#include "ops/winograd.h"
 #include "support/bound_symbol.h"
 
 namespace shoal::test {
@@ -71,6 +71,35 @@ double RelativeError(const Values& actual, const std::vector<double>& expected) 
   return error / largest;
 }
 
+// Runs Backward once for each of `wanted`, whose bits stand for the inputs.
+void ExpectPlainLoopsResults(Operator& kernel, std::array<Operand, 3> operands, Operand dy,
+                             const Shape& pad, const std::vector<int>& wanted) {
+  const int64_t bytes = std::max(kernel.ForwardWorkspaceBytes(), kernel.BackwardWorkspaceBytes());
+  Values workspace(bytes / sizeof(float), NAN);
+  const OpContext context{.workspace = reinterpret_cast<std::byte*>(workspace.data())};
+  auto& [x, w, b] = operands;
+  const Results expected = ByPlainLoops(x, w, b, dy, pad);
+  const std::array inputs = {x.AsTensor(), w.AsTensor(), b.AsTensor()};
+  Operand y = dy;
+  kernel.Forward(context, {inputs, std::array{y.AsTensor()}});
+  EXPECT_LT(RelativeError(y.memory, expected.y), 1e-5);
+  for (const int bits : wanted) {
+    std::array gradients = operands;
+    std::array<Tensor, 3> results;
+    for (int i = 0; i < 3; ++i) {
+      if ((bits & 1 << i) != 0) results[i] = gradients[i].AsTensor();
+    }
+    kernel.Backward(context, {std::array{dy.AsTensor()}, inputs, {}, results});
+    for (int i = 0; i < 3; ++i) {
+      if (!results[i].wanted()) continue;
+      EXPECT_LT(RelativeError(gradients[i].memory,
+                              *std::array{&expected.dx, &expected.dw, &expected.db}[i]),
+                1e-5)
+          << i;
+    }
+  }
+}
+
 TEST(Winograd, MatchesPlainLoopsOnAnyNumberOfThreads) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
@@ -90,7 +119,7 @@ TEST(Winograd, MatchesPlainLoopsOnAnyNumberOfThreads) {
     const ScopedCpuThreads threads(large ? 1 : static_cast<int>(pick({1, 2, 3, 6})));
     const int64_t side = large ? 5 : pick({3, 5});
     const Shape pad{pick({0, 1, 2}), pick({0, 1, 3})};
-    const TensorSpec out = images(large ? 18 : pick({2, 3, 5}), pick({7, 8}), pick({7, 8, 11}));
+    const TensorSpec out = images(large ? 26 : pick({2, 3, 5}), pick({7, 8}), pick({7, 8, 11}));
     const TensorSpec in = images(out.shape[0], out.shape[2] + side - 1 - 2 * pad[0],
                                  out.shape[3] + side - 1 - 2 * pad[1]);
     Operand x(in, random);
@@ -102,27 +131,63 @@ TEST(Winograd, MatchesPlainLoopsOnAnyNumberOfThreads) {
         {.inputs = {x.spec, w.spec, b.spec}, .outputs = {out}});
     ASSERT_NE(kernel, nullptr);
 
-    const int64_t bytes =
-        std::max(kernel->ForwardWorkspaceBytes(), kernel->BackwardWorkspaceBytes());
-    Values workspace(bytes / sizeof(float), NAN);
-    const OpContext context{.workspace = reinterpret_cast<std::byte*>(workspace.data())};
-    Operand y = dy;
-    std::array gradients = {x, w, b};
-    const std::array inputs = {x.AsTensor(), w.AsTensor(), b.AsTensor()};
-    kernel->Forward(context, {inputs, std::array{y.AsTensor()}});
     // All together, or each alone.
-    for (const int wanted : seed % 2 == 0 ? std::vector{7} : std::vector{1, 2, 4}) {
-      std::array<Tensor, 3> results;
-      for (int i = 0; i < 3; ++i) {
-        if ((wanted & 1 << i) != 0) results[i] = gradients[i].AsTensor();
-      }
-      kernel->Backward(context, {std::array{dy.AsTensor()}, inputs, {}, results});
-    }
-    const Results expected = ByPlainLoops(x, w, b, dy, pad);
-    EXPECT_LT(RelativeError(y.memory, expected.y), 1e-5);
-    EXPECT_LT(RelativeError(gradients[0].memory, expected.dx), 1e-5);
-    EXPECT_LT(RelativeError(gradients[1].memory, expected.dw), 1e-5);
-    EXPECT_LT(RelativeError(gradients[2].memory, expected.db), 1e-5);
+    ExpectPlainLoopsResults(*kernel, {x, w, b}, dy, pad,
+                            seed % 2 == 0 ? std::vector{7} : std::vector{1, 2, 4});
+  }
+}
+
+TEST(GreyConvolution, MatchesPlainLoopsOnAnyNumberOfThreads) {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const auto pick = [&](std::vector<int64_t> choices) {
+      return choices[random() % choices.size()];
+    };
+    const ScopedCpuThreads threads(static_cast<int>(pick({1, 2, 3})));
+    const int64_t side = pick({1, 3, 5});
+    const Shape pad{pick({0, 1, 6}), pick({0, 2, 9})};
+    const TensorSpec in{seed < 2 ? Shape{70, 1, 5, 5}
+                                 : Shape{pick({1, 2, 5}), 1, pick({5, 17}), pick({5, 20, 140})}};
+    const int64_t channels = pick({3, 20, 32});
+    const TensorSpec out{{in.shape[0], channels, in.shape[2] + 2 * pad[0] - side + 1,
+                          in.shape[3] + 2 * pad[1] - side + 1},
+                         DType::kFloat32,
+                         channels};
+    const std::array<Operand, 3> operands = {Operand(in, random),
+                                             Operand({{channels, 1, side, side}}, random),
+                                             Operand({{channels}}, random)};
+    const auto kernel = MakeGreyConvolution(
+        {.kernel = {side, side}, .stride = {1, 1}, .dilate = {1, 1}, .pad = pad},
+        {.inputs = {in, operands[1].spec, operands[2].spec},
+         .outputs = {out},
+         .needs_gradient = {false, true, true}});
+    ASSERT_NE(kernel, nullptr);
+    ExpectPlainLoopsResults(*kernel, operands, Operand(out, random), pad,
+                            seed % 2 == 0 ? std::vector{6} : std::vector{2, 4});
+  }
+}
+
+// Only channels that lie together, as a convolution leaves them, take the short way of pooling.
+TEST(Pooling, HalvesAConvolutionsOutputAsItDoesPlainImages) {
+  const Attributes halving = {{"kernel", "(2,2)"}, {"stride", "(2,2)"}};
+  for (const int64_t channels : {8, 20, 32}) {
+    const Symbol convolved =
+        Symbol::Apply("Convolution", "conv", {Symbol::Variable("data")},
+                      {{"kernel", "(1,1)"}, {"num_filter", std::to_string(channels)}});
+    const auto pool = [&](const Symbol& images) {
+      const Symbol active =
+          channels == 20 ? Symbol::Apply("Activation", "relu", {images}, {{"act_type", "relu"}})
+                         : images;
+      return BoundSymbol(Symbol::Apply("Pooling", "pool", {active}, halving),
+                         {{"data", {2, 16, 4, 6}}});
+    };
+    BoundSymbol together = pool(convolved);
+    BoundSymbol plain =
+        pool(Symbol::Apply("Reshape", "plain", {convolved}, {{"shape", "(0,0,0,0)"}}));
+    together.ForwardBackward();
+    plain.ForwardBackward();
+    ExpectSameResults(together, plain, 1e-5);
   }
 }
 
