@@ -13,7 +13,7 @@
 namespace shoal::capi {
 namespace {
 
-struct Creator {
+struct IteratorCreator {
   static constexpr const char* kHandleName = "DataIterCreator";
 
   IteratorKind kind;
@@ -21,7 +21,7 @@ struct Creator {
 };
 
 void* NewCreator(const IteratorKind& kind) {
-  return NewHandle(Creator{kind, Description(kind.name, kind.help, kind.settings)});
+  return NewHandle(IteratorCreator{kind, Description(kind.name, kind.help, kind.settings)});
 }
 
 std::vector<void*>& Creators() {
@@ -71,7 +71,7 @@ int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char
                           uint32_t* num_args, const char*** arg_names, const char*** arg_type_infos,
                           const char*** arg_descriptions) {
   return Guard([&] {
-    Unwrap<Creator>(creator, "creator")
+    Unwrap<IteratorCreator>(creator, "creator")
         .description.Return(name, description, num_args, arg_names, arg_type_infos,
                             arg_descriptions);
   });
@@ -80,7 +80,7 @@ int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char
 int MXDataIterCreateIter(DataIterCreator handle, uint32_t num_param, const char** keys,
                          const char** vals, DataIterHandle* out) {
   return Guard([&] {
-    const IteratorKind& kind = Unwrap<Creator>(handle).kind;
+    const IteratorKind& kind = Unwrap<IteratorCreator>(handle).kind;
     try {
       ReturnHandle(kind.create(WithoutUnknown(ReadSettings(num_param, keys, vals), kind)), out);
     } catch (const Error& error) {

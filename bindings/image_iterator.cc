@@ -126,7 +126,7 @@ struct ImageParams {
 };
 
 // Through float32 values that are ready to be converted.
-void Store(std::span<float> values, DType dtype, std::byte* target) {
+void StoreAs(std::span<float> values, DType dtype, std::byte* target) {
   if (dtype != DType::kFloat64) {
     const float least = dtype == DType::kUint8 ? 0 : dtype == DType::kInt8 ? -128 : -0x1p30F;
     const float most = dtype == DType::kUint8 ? 255 : dtype == DType::kInt8 ? 127 : 0x1p30F;
@@ -149,7 +149,7 @@ BatchIterator ImageParams::Open() const {
     const uint64_t id = images->ReadImage(epoch, part.begin + index, values,
                                           std::span(reinterpret_cast<float*>(label), labels));
     for (size_t i = 0; i < mean.size(); ++i) values[i] -= mean[i];
-    if (!unconverted.empty()) Store(values, type, data);
+    if (!unconverted.empty()) StoreAs(values, type, data);
     return id;
   };
   SampleSource source{.size = part.size(),

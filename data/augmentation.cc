@@ -98,8 +98,8 @@ void Jitter(const Planes& planes, const ImageOptions& options, SampleDraws& draw
   }
 }
 
-Normalization NormalizationOf(const ImageOptions& options) {
-  Normalization normalization{.mean = options.mean};
+PixelScaling NormalizationOf(const ImageOptions& options) {
+  PixelScaling normalization{.mean = options.mean};
   for (int channel = 0; channel < options.channels; ++channel) {
     normalization.factor[channel] = options.scale / options.std[channel];
   }

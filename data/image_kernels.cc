@@ -165,7 +165,7 @@ SHOAL_VECTORIZED void NormalizePlane(float mean, float factor, int64_t count, fl
 
 }  // namespace
 
-void Resample(const Raster& raster, const View& view, const Normalization& normalization,
+void Resample(const Raster& raster, const View& view, const PixelScaling& normalization,
               const Planes& planes) {
   thread_local Taps columns;
   thread_local Taps rows;
@@ -214,7 +214,7 @@ void ScaleSaturation(const Planes& planes, float factor) {
   ScaleAroundLuma(factor, planes.plane_size(), planes.plane(0), planes.plane(1), planes.plane(2));
 }
 
-void Normalize(const Planes& planes, const Normalization& normalization) {
+void Normalize(const Planes& planes, const PixelScaling& normalization) {
   for (int channel = 0; channel < planes.channels; ++channel) {
     NormalizePlane(normalization.mean[channel], normalization.factor[channel], planes.plane_size(),
                    planes.plane(channel));

@@ -19,7 +19,7 @@ struct Planes {
 };
 
 // A value is (pixel - mean) * factor.
-struct Normalization {
+struct PixelScaling {
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> factor = {1, 1, 1};
 };
@@ -33,14 +33,14 @@ struct View {
 };
 
 // Scales the view to the planes by bilinear interpolation. The raster covers the view's box.
-void Resample(const Raster& raster, const View& view, const Normalization& normalization,
+void Resample(const Raster& raster, const View& view, const PixelScaling& normalization,
               const Planes& planes);
 
 // These take values from 0 to 255. The first three keep them there, and a factor of 1 keeps them.
 void ScaleBrightness(const Planes& planes, float factor);
 void ScaleContrast(const Planes& planes, float factor);
 void ScaleSaturation(const Planes& planes, float factor);
-void Normalize(const Planes& planes, const Normalization& normalization);
+void Normalize(const Planes& planes, const PixelScaling& normalization);
 Raster RoundToPixels(const Planes& planes, PixelBuffer& buffer);
 
 }  // namespace shoal

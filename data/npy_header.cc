@@ -12,7 +12,7 @@ namespace shoal {
 namespace {
 
 constexpr size_t kAlignmentBytes = 64;
-constexpr size_t kMaxHeaderBytes = 65535;
+constexpr size_t kMaxNpyHeaderBytes = 65535;
 
 constexpr std::array<std::pair<std::string_view, DType>, 12> kTypeCodes = {{
     {"f2", DType::kFloat16},
@@ -90,8 +90,8 @@ NpyHeader ReadNpyHeader(ByteReader& reader) {
   const uint32_t length = major == 1 ? reader.Read<uint16_t>("the header's length")
                                      : reader.Read<uint32_t>("the header's length");
   const std::string_view dict = reader.TakeText(length, "the header");
-  if (length > kMaxHeaderBytes) {
-    reader.Reject("the header has ", length, " bytes; the limit is ", kMaxHeaderBytes);
+  if (length > kMaxNpyHeaderBytes) {
+    reader.Reject("the header has ", length, " bytes; the limit is ", kMaxNpyHeaderBytes);
   }
   return reader.Checked([dict] { return ParseDict(dict); });
 }

@@ -6,7 +6,7 @@
 #include <shoal/graph/deferred.h>
 
 #include "graph/deferred_record.h"
-#include "graph/layers.h"
+#include "graph/layer_list.h"
 #include "graph/record.h"
 #include "graph/record_symbol.h"
 

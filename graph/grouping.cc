@@ -12,7 +12,7 @@ namespace {
 
 using Tags = std::vector<std::optional<std::string>>;
 
-constexpr int kNone = -1;
+constexpr int kNoNode = -1;
 // A graph may have no narrow place, as where skip connections span it.
 constexpr int kMostLayersInGroup = 8;
 
@@ -26,14 +26,14 @@ bool IsLayer(const Graph::Op& op) {
 
 // For each operator, how many computed values are made before it and read from it on.
 std::vector<int> CountLiveValues(const Graph& graph) {
-  std::vector<int> last_reader(graph.values.size(), kNone);
+  std::vector<int> last_reader(graph.values.size(), kNoNode);
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     for (const int input : graph.ops[index].inputs) last_reader[input] = index;
   }
   std::vector<int> live(graph.ops.size() + 1);
   for (int index = 0; index < std::ssize(graph.ops); ++index) {
     for (const int output : graph.ops[index].outputs) {
-      if (graph.ops[index].inputs.empty() || last_reader[output] == kNone) continue;
+      if (graph.ops[index].inputs.empty() || last_reader[output] == kNoNode) continue;
       ++live[index + 1];
       --live[last_reader[output] + 1];
     }
@@ -72,16 +72,16 @@ Tags TagsOf(const Graph& graph) {
 }
 
 void Suggest(int& group, int suggestion) {
-  if (group == kNone) group = suggestion;
+  if (group == kNoNode) group = suggestion;
 }
 
 }  // namespace
 
 Grouping::Grouping(const Graph& graph)
-    : of_op(graph.ops.size(), kNone), of_value(graph.values.size(), kNone) {
+    : of_op(graph.ops.size(), kNoNode), of_value(graph.values.size(), kNoNode) {
   std::map<std::string, int> numbers;
   const auto number = [&](const std::optional<std::string>& tag) {
-    if (!tag) return kNone;
+    if (!tag) return kNoNode;
     const auto [found, is_new] = numbers.try_emplace(*tag, names.size());
     if (is_new) names.push_back(*tag);
     return found->second;
@@ -96,7 +96,7 @@ Grouping::Grouping(const Graph& graph)
     for (const int state : op.aux_states) Suggest(of_op[index], of_value[state]);
     Suggest(of_op[index], number(tags[index]));
     for (const int input : op.inputs) Suggest(of_op[index], of_value[input]);
-    if (!op.aux_states.empty() && of_op[index] == kNone && !names.empty()) of_op[index] = 0;
+    if (!op.aux_states.empty() && of_op[index] == kNoNode && !names.empty()) of_op[index] = 0;
     for (const int state : op.aux_states) of_value[state] = of_op[index];
     for (const int output : op.outputs) of_value[output] = of_op[index];
   }
@@ -105,7 +105,7 @@ Grouping::Grouping(const Graph& graph)
   }
   if (names.empty()) number("all");
   // What is left has nothing tagged before it, and follows a reader.
-  std::vector<int> readers(graph.values.size(), kNone);
+  std::vector<int> readers(graph.values.size(), kNoNode);
   for (size_t index = graph.ops.size(); index-- > 0;) {
     const Graph::Op& op = graph.ops[index];
     for (const int output : op.outputs) Suggest(of_op[index], readers[output]);

@@ -13,7 +13,7 @@
 namespace shoal {
 namespace {
 
-constexpr int kNone = -1;
+constexpr int kAbsent = -1;
 
 }  // namespace
 
@@ -98,7 +98,7 @@ void Partition::FormPieces() {
     }
     members[{-depth, owner}].push_back(index);
   }
-  value_pieces_.assign(graph_.values.size(), kNone);
+  value_pieces_.assign(graph_.values.size(), kAbsent);
   for (const auto& [key, ops] : members) {
     for (const int op : ops) {
       for (const int output : graph_.ops[op].outputs) value_pieces_[output] = std::ssize(pieces_);
@@ -109,14 +109,14 @@ void Partition::FormPieces() {
 }
 
 void Partition::AddOutput(int value) {
-  if (output_indices_[value] != kNone) return;
+  if (output_indices_[value] != kAbsent) return;
   std::vector<int>& outputs = pieces_[PieceOf(value)].outputs;
   output_indices_[value] = std::ssize(outputs);
   outputs.push_back(value);
 }
 
 void Partition::ConnectPieces() {
-  output_indices_.assign(graph_.values.size(), kNone);
+  output_indices_.assign(graph_.values.size(), kAbsent);
   for (const int output : graph_.outputs) AddOutput(output);
   for (int index = 0; index < std::ssize(pieces_); ++index) {
     Piece& piece = pieces_[index];

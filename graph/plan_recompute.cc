@@ -15,7 +15,6 @@ namespace shoal {
 namespace {
 
 using Home = Plan::Buffer::Home;
-constexpr int kNone = Plan::kNone;
 
 constexpr double kWantedShare = 0.47;
 // What moving an element through memory costs, in multiplications of a matrix product.
@@ -39,8 +38,8 @@ double Intensity(const Plan& plan, const Plan::Step& step) {
 
 // What Forward does with each buffer.
 struct Origin {
-  int producer = kNone;  // Only if the buffer may be dropped.
-  int last_reader = kNone;
+  int producer = Plan::kNone;  // Only if the buffer may be dropped.
+  int last_reader = Plan::kNone;
   double intensity = 0;
 };
 
@@ -115,7 +114,7 @@ class Repeater {
       : plan_(std::move(plan)),
         origins_(origins),
         dropped_(std::move(dropped)),
-        twins_(plan_.buffers.size(), kNone) {
+        twins_(plan_.buffers.size(), Plan::kNone) {
     std::vector<Plan::Step> backward(
         std::make_move_iterator(plan_.steps.begin() + plan_.forward_steps),
         std::make_move_iterator(plan_.steps.end()));
@@ -135,10 +134,10 @@ class Repeater {
 
  private:
   bool IsMissing(int buffer) const {
-    return buffer != kNone && dropped_[buffer] && twins_[buffer] == kNone;
+    return buffer != Plan::kNone && dropped_[buffer] && twins_[buffer] == Plan::kNone;
   }
   int Current(int buffer) const {
-    return buffer != kNone && dropped_[buffer] ? twins_[buffer] : buffer;
+    return buffer != Plan::kNone && dropped_[buffer] ? twins_[buffer] : buffer;
   }
 
   int Restore(int buffer) {
@@ -169,7 +168,7 @@ class Repeater {
     cost_ += origin.intensity * static_cast<double>(elements);
     for (Plan::Operand& input : step.inputs) input.buffer = Current(input.buffer);
     for (Plan::Operand& output : step.outputs) output.buffer = AddTwin(output.buffer);
-    if (step.workspace != kNone) step.workspace = AddTwin(step.workspace);
+    if (step.workspace != Plan::kNone) step.workspace = AddTwin(step.workspace);
     for (auto& [operand, result] : step.inplace) {
       operand = Current(operand);
       result = twins_[result];
@@ -188,7 +187,7 @@ class Repeater {
 std::vector<double> PickThresholds(const std::vector<Origin>& origins) {
   std::set<double> distinct;
   for (const Origin& origin : origins) {
-    if (origin.producer != kNone) distinct.insert(origin.intensity);
+    if (origin.producer != Plan::kNone) distinct.insert(origin.intensity);
   }
   std::vector<double> all(distinct.begin(), distinct.end());
   if (all.size() <= kMostThresholds) return all;
@@ -206,7 +205,7 @@ std::vector<bool> ChooseDropped(const Plan& plan, const std::vector<Origin>& ori
   std::vector<int> cheap;
   for (int buffer = 0; buffer < std::ssize(origins); ++buffer) {
     const Origin& origin = origins[buffer];
-    if (origin.producer != kNone && origin.intensity <= threshold) cheap.push_back(buffer);
+    if (origin.producer != Plan::kNone && origin.intensity <= threshold) cheap.push_back(buffer);
   }
   const std::vector<int> block_of = CutBlocks(plan, origins, cheap, blocks);
   std::vector<bool> dropped(origins.size());

@@ -12,7 +12,6 @@ namespace shoal {
 namespace {
 
 using Home = Plan::Buffer::Home;
-constexpr int kNone = Plan::kNone;
 
 template <class T>
 bool Contains(const std::vector<T>& list, T item) {
@@ -89,7 +88,7 @@ class StepPlanner {
   struct Gradient {
     bool wanted = false;   // It would reach an argument's gradient.
     bool started = false;  // The buffer holds a part of the sum.
-    int buffer = kNone;
+    int buffer = Plan::kNone;
     // Parts from other devices. They are added last, so that no other part waits for them.
     std::vector<int> received;
   };
@@ -205,7 +204,8 @@ class StepPlanner {
     const std::vector<std::string> names = op.property->ListArguments();
     for (size_t slot = 0; slot < names.size(); ++slot) {
       const int buffer = step.input_grads[slot].buffer;
-      if (buffer != kNone) step.taps.push_back({op.name + "_backward_" + names[slot], buffer});
+      if (buffer != Plan::kNone)
+        step.taps.push_back({op.name + "_backward_" + names[slot], buffer});
     }
   }
 
@@ -283,7 +283,7 @@ class StepPlanner {
       const int value = op.inputs[slot];
       Gradient& gradient = gradients_[value];
       if (!gradient.wanted) continue;
-      if (gradient.buffer == kNone) gradient.buffer = AddGradientBuffer(value);
+      if (gradient.buffer == Plan::kNone) gradient.buffer = AddGradientBuffer(value);
       const bool repeated = !seen.insert(value).second;
       if (!std::exchange(gradient.started, true)) {
         step.input_grads[slot] = {gradient.buffer, OpRequest::kWrite};
@@ -303,13 +303,13 @@ class StepPlanner {
     for (const int part : std::exchange(gradient.received, {})) {
       if (std::exchange(gradient.started, true)) {
         AddSum(gradient.buffer, part);
-      } else if (gradient.buffer == kNone) {
+      } else if (gradient.buffer == Plan::kNone) {
         gradient.buffer = part;
       } else {
         AddUtility("received gradient of", kConvertOp, {part}, gradient.buffer);
       }
     }
-    if (gradient.buffer == kNone) gradient.buffer = AddGradientBuffer(value);
+    if (gradient.buffer == Plan::kNone) gradient.buffer = AddGradientBuffer(value);
     if (!std::exchange(gradient.started, true)) {
       AddUtility("zero gradient of", kClearOp, {}, gradient.buffer);
     }

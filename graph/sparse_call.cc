@@ -91,8 +91,8 @@ NDArray Compact(const NDArray& weight, std::vector<int64_t>& indices) {
 }
 
 // Sorts things by their keys.
-struct Grouping {
-  explicit Grouping(const std::vector<int64_t>& given) : members(given.size()) {
+struct IndexGroups {
+  explicit IndexGroups(const std::vector<int64_t>& given) : members(given.size()) {
     std::iota(members.begin(), members.end(), 0);
     std::ranges::stable_sort(members, {}, [&given](int64_t member) { return given[member]; });
     for (int64_t place = 0; place < std::ssize(members); ++place) {
@@ -116,7 +116,7 @@ NDArray DotTransposed(const NDArray& lhs, const NDArray& rhs) {
   if (parts->indices.empty()) {
     return SparseZeros(kRowSparse, shape, rhs.ctx(), rhs.dtype(), rhs.engine());
   }
-  Grouping columns(parts->indices);
+  IndexGroups columns(parts->indices);
   std::vector<int64_t> rows;
   rows.reserve(columns.members.size());
   for (const int64_t element : columns.members) {
@@ -216,7 +216,7 @@ void AssignSum(const NDArray& total, const std::vector<NDArray>& terms) {
     const int64_t begin = std::exchange(end, end + values.shape()[0]);
     if (begin < end) values.CopyTo(all.Slice(begin, end));
   }
-  Grouping groups(rows);
+  IndexGroups groups(rows);
   const autograd::Scope unrecorded = autograd::Pause();
   SetParts(total, {Pool(std::move(groups.members), groups.offsets, all), std::move(groups.keys)});
 }

@@ -21,7 +21,7 @@ namespace {
 // Output that the launcher has not taken. It reads on while its own reader stalls, so that exits
 // and heartbeats get through, and this bounds what it then holds.
 constexpr int64_t kOutputWindowBytes = 1 << 18;
-constexpr std::chrono::seconds kFarewellTimeout{1};
+constexpr std::chrono::seconds kLastSendTimeout{1};
 
 // Each agent is an MPI job of one rank, which a worker must not take for its own.
 void ForgetMpi() {
@@ -68,7 +68,7 @@ class Agent final : private EventLoop::Source {
     if (pulse_.is_silent()) return true;
     SendEvents();
     Send(last);
-    loop().Outlast([this] { return link_.empty(); }, Clock::now() + kFarewellTimeout);
+    loop().Outlast([this] { return link_.empty(); }, Clock::now() + kLastSendTimeout);
     return false;
   }
 

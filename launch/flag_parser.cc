@@ -44,6 +44,12 @@ void RejectUnknownWords(const CLI::App& app) {
                           app.get_name() == "launch" ? "; put -- before the command" : ""));
 }
 
+// An empty text would pass for a flag that was not given, as after --model-prefix "$UNSET".
+std::string NonEmpty(const std::string& names, const std::string& text) {
+  RequireUsage(!text.empty(), names, " is empty");
+  return text;
+}
+
 }  // namespace
 
 void Flag::MakeRequired() { option_->default_str("")->required(); }
@@ -59,19 +65,14 @@ Flag Flags::AddValue(const std::string& names, const char* value_name,
 
 Flag Flags::AddText(const std::string& names, const char* value_name, std::string& field,
                     const std::string& help) {
-  // An empty text would pass for a flag that was not given, as after --model-prefix "$UNSET".
-  const auto read = [&field, names](const std::string& text) {
-    RequireUsage(!text.empty(), names, " is empty");
-    field = text;
-  };
+  const auto read = [&field, names](const std::string& text) { field = NonEmpty(names, text); };
   return AddValue(names, value_name, read, help, field);
 }
 
 void Flags::AddKeyword(const std::string& names, const char* value_name, std::string& field,
                        const std::string& help) {
   const auto read = [&field, names](const std::string& text) {
-    RequireUsage(!text.empty(), names, " is empty");
-    field = ToLower(text);
+    field = ToLower(NonEmpty(names, text));
   };
   AddValue(names, value_name, read, help, field);
 }

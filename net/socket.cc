@@ -15,7 +15,7 @@ namespace shoal::protocol {
 namespace {
 
 // Below this a copy costs less than sharing does.
-constexpr int64_t kShareFromBytes = 1024;
+constexpr int64_t kZeroCopyFromBytes = 1024;
 constexpr int kFirstReconnectMs = 2;
 constexpr int kLastReconnectMs = 50;
 // ZeroMQ measures a frame while CURVE's 33 bytes are still on it, and also those of a handshake.
@@ -44,7 +44,7 @@ class Frame {
  public:
   Frame() { zmq_msg_init(&message_); }
   explicit Frame(const Payload& payload) {
-    if (payload.size() < kShareFromBytes) {
+    if (payload.size() < kZeroCopyFromBytes) {
       Check(zmq_msg_init_size(&message_, payload.size()) == 0, "make a frame");
       if (payload.size() > 0) std::memcpy(zmq_msg_data(&message_), payload.bytes.data(), size());
       return;

@@ -5,11 +5,11 @@
 namespace shoal {
 namespace {
 
-using enum BatchNormParams::Input;
-using enum BatchNormParams::Output;
-
 class BatchNormProperty final : public BuiltinProperty<BatchNormParams> {
  public:
+  using enum BatchNormParams::Input;
+  using enum BatchNormParams::Output;
+
   std::vector<std::string> ListArguments() const override {
     if (params().residual) return {"data", "gamma", "beta", "residual"};
     return {"data", "gamma", "beta"};

@@ -5,10 +5,10 @@
 namespace shoal {
 namespace {
 
-using enum CausalAttentionParams::Output;
-
 class CausalAttentionProperty final : public BuiltinProperty<CausalAttentionParams> {
  public:
+  using enum CausalAttentionParams::Output;
+
   std::vector<std::string> ListOutputs() const override { return {"output", "log_sum"}; }
   int NumVisibleOutputs() const override { return 1; }
 

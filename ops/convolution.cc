@@ -6,10 +6,10 @@
 namespace shoal {
 namespace {
 
-using enum ConvolutionParams::Input;
-
 class ConvolutionProperty final : public BuiltinProperty<ConvolutionParams> {
  public:
+  using enum ConvolutionParams::Input;
+
   std::vector<std::string> ListArguments() const override {
     if (params().no_bias) return {"data", "weight"};
     return {"data", "weight", "bias"};

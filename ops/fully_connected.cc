@@ -5,10 +5,10 @@
 namespace shoal {
 namespace {
 
-using enum FullyConnectedParams::Input;
-
 class FullyConnectedProperty final : public BuiltinProperty<FullyConnectedParams> {
  public:
+  using enum FullyConnectedParams::Input;
+
   std::vector<std::string> ListArguments() const override {
     if (params().no_bias) return {"data", "weight"};
     return {"data", "weight", "bias"};

@@ -5,11 +5,11 @@
 namespace shoal {
 namespace {
 
-using enum LayerNormParams::Input;
-using enum LayerNormParams::Output;
-
 class LayerNormProperty final : public BuiltinProperty<LayerNormParams> {
  public:
+  using enum LayerNormParams::Input;
+  using enum LayerNormParams::Output;
+
   std::vector<std::string> ListArguments() const override { return {"data", "gamma", "beta"}; }
   std::vector<std::string> ListOutputs() const override { return {"output", "mean", "std"}; }
   int NumVisibleOutputs() const override { return params().output_mean_var ? 3 : 1; }
@@ -50,7 +50,7 @@ class LayerNormProperty final : public BuiltinProperty<LayerNormParams> {
 }  // namespace
 
 LayerNormGeometry::LayerNormGeometry(const LayerNormParams& params, const OperatorSetup& setup) {
-  const Shape& data = setup.inputs[kData].shape;
+  const Shape& data = setup.inputs[LayerNormParams::kData].shape;
   const int axis = ResolveAxis("axis", params.axis, data);
   channels = data[axis];
   rows = data.size() / channels;

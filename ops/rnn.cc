@@ -9,9 +9,6 @@
 namespace shoal {
 namespace {
 
-using enum RnnParams::Input;
-using enum RnnParams::Output;
-
 constexpr int64_t kLargestSize = std::numeric_limits<int32_t>::max();
 constexpr std::array kStateNames = {"state", "state_cell"};
 constexpr std::array kStateOutputNames = {"state_output", "statecell_output"};
@@ -23,6 +20,9 @@ int64_t CountGates(RnnParams::Mode mode) {
 
 class RnnProperty final : public BuiltinProperty<RnnParams> {
  public:
+  using enum RnnParams::Input;
+  using enum RnnParams::Output;
+
   std::vector<std::string> ListArguments() const override {
     std::vector<std::string> names = {"data", "parameters"};
     names.insert(names.end(), kStateNames.begin(), kStateNames.begin() + params().states());

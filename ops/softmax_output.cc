@@ -5,8 +5,6 @@
 namespace shoal {
 namespace {
 
-using enum SoftmaxOutputParams::Input;
-
 // The shape with one label for each softmax.
 Shape HardLabelShape(const SoftmaxOutputParams& params, const Shape& data) {
   std::vector<int64_t> dims = data.dims();
@@ -20,6 +18,8 @@ Shape HardLabelShape(const SoftmaxOutputParams& params, const Shape& data) {
 
 class SoftmaxOutputProperty final : public BuiltinProperty<SoftmaxOutputParams> {
  public:
+  using enum SoftmaxOutputParams::Input;
+
   std::vector<std::string> ListArguments() const override { return {"data", "label"}; }
 
   bool InferShape(OperandShapes& shapes) const override {
@@ -57,8 +57,8 @@ class SoftmaxOutputProperty final : public BuiltinProperty<SoftmaxOutputParams> 
 SoftmaxOutputGeometry::SoftmaxOutputGeometry(const SoftmaxOutputParams& settings,
                                              const OperatorSetup& setup)
     : params(settings) {
-  const Shape& data = setup.inputs[kData].shape;
-  soft_labels = setup.inputs[kLabel].shape == data;
+  const Shape& data = setup.inputs[SoftmaxOutputParams::kData].shape;
+  soft_labels = setup.inputs[SoftmaxOutputParams::kLabel].shape == data;
   inner = params.multi_output ? data.Product(2, data.ndim()) : 1;
   outer = HardLabelShape(params, data).size() / inner;
   classes = data.size() / outer / inner;

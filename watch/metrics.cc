@@ -89,7 +89,7 @@ struct MetricsServer::Parts {
     exposer.RegisterCollectable(metrics);
   }
 
-  std::shared_ptr<JobMetrics> metrics;
+  std::shared_ptr<prometheus::Collectable> metrics;
   prometheus::Exposer exposer;
 };
 

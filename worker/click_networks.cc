@@ -39,7 +39,7 @@ Symbol Columns(const std::string& name, const Symbol& input, int64_t begin, int6
                        {{"axis", "1"}, {"begin", StrCat(begin)}, {"end", StrCat(end)}});
 }
 
-Symbol Layer(const std::string& name, const Symbol& input, int64_t units) {
+Symbol ReluLayer(const std::string& name, const Symbol& input, int64_t units) {
   return Relu(name + "_relu", Dense(name, {input}, units));
 }
 
@@ -51,7 +51,7 @@ Symbol Reshape(const std::string& name, const Symbol& input, const Shape& shape)
   return Symbol::Apply("Reshape", name, {input}, {{"shape", StrCat(shape)}});
 }
 
-Symbol Loss(const Symbol& logit) {
+Symbol ClickLoss(const Symbol& logit) {
   return Symbol::Apply("LogisticRegressionOutput", "click",
                        {logit, Symbol::Variable(kLabelsInput)});
 }
@@ -62,7 +62,7 @@ Symbol WithBias(const Symbol& logit) {
 }
 
 Symbol Linear(const ClickSizes& /*sizes*/, const ClickLayout& layout) {
-  return Loss(WithBias(Pool("sum", Rows({1, layout}), Symbol::Variable(kScalesInput))));
+  return ClickLoss(WithBias(Pool("sum", Rows({1, layout}), Symbol::Variable(kScalesInput))));
 }
 
 // A row is an id's own weight, and then its factors. The products of all pairs of ids add up to
@@ -78,7 +78,7 @@ Symbol FactorizationMachine(const ClickSizes& sizes, const ClickLayout& layout) 
   const Symbol pairs = Symbol::Apply("sum", "pairs", {Columns("factors", twice, 1, width)},
                                      {{"axis", "1"}, {"keepdims", "True"}});
   const Symbol half = Symbol::Apply("_mul_scalar", "half", {pairs}, {{"scalar", "0.5"}});
-  return Loss(
+  return ClickLoss(
       WithBias(Symbol::Apply("elemwise_add", "both", {Columns("linear", sum, 0, 1), half})));
 }
 
@@ -91,16 +91,17 @@ Symbol Dlrm(const ClickSizes& sizes, const ClickLayout& layout) {
   Symbol vectors = Reshape("fields", Rows({width, layout, true}), {-1, layout.categories * width});
   Symbol bottom;
   if (layout.numbers > 0) {
-    bottom = Layer("bottom2", Layer("bottom1", Symbol::Variable(kNumbersInput), sizes.num_hidden),
-                   width);
+    bottom = ReluLayer(
+        "bottom2", ReluLayer("bottom1", Symbol::Variable(kNumbersInput), sizes.num_hidden), width);
     vectors = Join("all_fields", {bottom, vectors});
   }
   const Symbol stack = Reshape("stack", vectors, {0, -1, width});
   const Symbol dots = Symbol::Apply("batch_dot", "dots", {stack, stack}, {{"transpose_b", "True"}});
   Symbol features = Symbol::Apply("Flatten", "flat_dots", {dots});
   if (layout.numbers > 0) features = Join("features", {bottom, features});
-  const Symbol top = Layer("top2", Layer("top1", features, sizes.num_hidden), sizes.num_hidden);
-  return Loss(Dense("logit", {top}, 1));
+  const Symbol top =
+      ReluLayer("top2", ReluLayer("top1", features, sizes.num_hidden), sizes.num_hidden);
+  return ClickLoss(Dense("logit", {top}, 1));
 }
 
 }  // namespace

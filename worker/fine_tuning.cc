@@ -6,7 +6,7 @@
 #include <set>
 
 #include "engine/text.h"
-#include "graph/layers.h"
+#include "graph/layer_list.h"
 #include "graph/node.h"
 #include "graph/rewrite.h"
 #include "ops/batch_norm.h"
@@ -61,13 +61,13 @@ bool Matches(const std::string& pattern, const std::string& name) {
 }
 
 // A name that a pattern may match, and a variable that it then freezes.
-struct Target {
+struct NamedArray {
   std::string name;
   std::string variable;
 };
 
-std::vector<Target> ListTargets(const Model& model) {
-  std::vector<Target> targets;
+std::vector<NamedArray> ListTargets(const Model& model) {
+  std::vector<NamedArray> targets;
   Names variables;
   for (const std::string& name : ListWeights(model)) {
     if (model.tuning().new_weights.contains(name)) continue;
@@ -82,9 +82,10 @@ std::vector<Target> ListTargets(const Model& model) {
   return targets;
 }
 
-std::string Advise(const std::string& pattern, const std::vector<Target>& targets) {
+std::string Advise(const std::string& pattern, const std::vector<NamedArray>& targets) {
   const auto matches_any = [&targets](const std::string& other) {
-    return std::ranges::any_of(targets, [&](const Target& t) { return Matches(other, t.name); });
+    return std::ranges::any_of(targets,
+                               [&](const NamedArray& t) { return Matches(other, t.name); });
   };
   for (const std::string& wider : {pattern + "*", "*" + pattern + "*"}) {
     if (matches_any(wider)) return StrCat("did you mean '", wider, "'?");
@@ -95,16 +96,16 @@ std::string Advise(const std::string& pattern, const std::vector<Target>& target
   }
   std::vector<std::string> names;
   names.reserve(targets.size());
-  for (const Target& target : targets) names.push_back(target.name);
+  for (const NamedArray& target : targets) names.push_back(target.name);
   return SuggestName(pattern, names);
 }
 
 Names MatchVariables(const Model& model, const std::vector<std::string>& patterns) {
-  const std::vector<Target> targets = ListTargets(model);
+  const std::vector<NamedArray> targets = ListTargets(model);
   Names matched;
   for (const std::string& pattern : patterns) {
     bool matches = false;
-    for (const Target& target : targets) {
+    for (const NamedArray& target : targets) {
       if (!Matches(pattern, target.name)) continue;
       matched.insert(target.variable);
       matches = true;

@@ -81,7 +81,7 @@ void CheckSources(const TrainOptions& options) {
 }
 
 // Of images from all over the source.
-std::vector<ImageInfo> Survey(const ImageSource& source) {
+std::vector<ImageInfo> SurveyImages(const ImageSource& source) {
   std::vector<ImageInfo> images;
   ImageRecord record;
   const int64_t count = std::min(source.size(), kSurveyedImages);
@@ -103,7 +103,7 @@ Shape GuessSampleShape(const std::string& network, const ImageFlags& flags,
                        const ImageSource& source) {
   Shape shape =
       network.empty() ? Shape{3, kUsualSide, kUsualSide} : FindNetwork(network).sample_shape;
-  const std::vector<ImageInfo> images = Survey(source);
+  const std::vector<ImageInfo> images = SurveyImages(source);
   shape[0] = std::ranges::all_of(images, &ImageInfo::grey) ? 1 : 3;
   const auto& [width, height, grey] = images.front();
   const bool alike = std::ranges::all_of(images, [&first = images.front()](const ImageInfo& image) {

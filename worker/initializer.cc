@@ -18,7 +18,6 @@
 namespace shoal {
 namespace {
 
-using Json = nlohmann::json;
 using Values = std::vector<float>;
 
 enum class Distribution { kUniform, kNormal };
@@ -92,11 +91,11 @@ struct Constant {
   }
 
   Values Make(const Target& target) const {
-    const Json given = Json::parse(value);
+    const nlohmann::json given = nlohmann::json::parse(value);
     if (!given.is_array()) return target.Fill(given.get<double>());
     Values values;
-    for (std::vector<const Json*> stack = {&given}; !stack.empty();) {
-      const Json& top = *stack.back();
+    for (std::vector<const nlohmann::json*> stack = {&given}; !stack.empty();) {
+      const nlohmann::json& top = *stack.back();
       stack.pop_back();
       if (!top.is_array()) {
         values.push_back(top.get<float>());
@@ -210,7 +209,8 @@ Values ByType(const std::string& type, const Attributes& settings, const Target&
 }
 
 // The library's own dump recurses without a limit.
-bool RequireShallow(int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+bool RequireShallow(int depth, nlohmann::json::parse_event_t /*event*/,
+                    nlohmann::json& /*parsed*/) {
   constexpr int kMaxDepth = 64;
   Require(depth <= kMaxDepth, "it is nested more than ", kMaxDepth, " deep");
   return true;
@@ -218,7 +218,7 @@ bool RequireShallow(int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) 
 
 Values ByAttribute(const std::string& text, const Target& target) {
   if (!Trim(text).starts_with('[')) return ByType(std::string(Trim(text)), {}, target);
-  const Json call = Json::parse(text, RequireShallow);
+  const nlohmann::json call = nlohmann::json::parse(text, RequireShallow);
   Require(call.size() == 2 && call[0].is_string() && call[1].is_object(),
           R"(expected a name and its settings, such as ["normal", {"sigma": 0.1}])");
   Attributes settings;

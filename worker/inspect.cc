@@ -15,7 +15,7 @@
 #include "engine/text.h"
 #include "graph/compile.h"
 #include "graph/flops.h"
-#include "graph/layers.h"
+#include "graph/layer_list.h"
 #include "graph/passes.h"
 #include "worker/drawing.h"
 #include "worker/flags.h"

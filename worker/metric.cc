@@ -34,9 +34,9 @@ struct HostArray {
 };
 
 // Predictions with a score for each class along one axis, and a label for each other position.
-class Samples {
+class ScoredSamples {
  public:
-  Samples(const HostArray& labels, const HostArray& predictions, int64_t axis)
+  ScoredSamples(const HostArray& labels, const HostArray& predictions, int64_t axis)
       : labels_(labels.values), scores_(predictions.values) {
     const Shape& shape = predictions.shape;
     const int class_axis = ResolveAxis("axis", axis, shape);
@@ -87,7 +87,8 @@ class Samples {
 
 // The sum of score(sample) over the samples that count.
 template <class Score>
-Sums SumOver(const Samples& samples, std::optional<int64_t> ignore_label, const Score& score) {
+Sums SumOver(const ScoredSamples& samples, std::optional<int64_t> ignore_label,
+             const Score& score) {
   Sums sums;
   for (int64_t sample = 0; sample < samples.size(); ++sample) {
     if (samples.Is(sample, ignore_label)) continue;
@@ -109,7 +110,7 @@ struct ClassScores : MeanOfScores {
 
   void Describe(Settings& settings) {
     settings.Optional("axis", axis, "The predictions' axis of classes.");
-    settings.Optional("ignore_label", ignore_label, "Samples with this label do not count.");
+    settings.Optional("ignore_label", ignore_label, "ScoredSamples with this label do not count.");
   }
 };
 
@@ -123,7 +124,7 @@ struct TopKAccuracy : ClassScores {
   }
 
   Sums Score(const HostArray& labels, const HostArray& predictions) const {
-    const Samples samples(labels, predictions, axis);
+    const ScoredSamples samples(labels, predictions, axis);
     return SumOver(samples, ignore_label, [&](int64_t i) { return samples.IsInTop(i, top_k); });
   }
 };
@@ -133,13 +134,13 @@ struct Accuracy : ClassScores {
 
   Sums Score(const HostArray& labels, const HostArray& predictions) const {
     if (labels.shape != predictions.shape) {
-      const Samples samples(labels, predictions, axis);
+      const ScoredSamples samples(labels, predictions, axis);
       return SumOver(samples, ignore_label, [&](int64_t i) { return samples.IsInTop(i, 1); });
     }
     // The predictions are classes already.
     HostArray column = predictions;
     column.shape = {predictions.shape.size(), 1};
-    return SumOver(Samples(labels, column, 1), ignore_label, [&](int64_t i) {
+    return SumOver(ScoredSamples(labels, column, 1), ignore_label, [&](int64_t i) {
       return std::trunc(labels.values[i]) == std::trunc(predictions.values[i]);
     });
   }
@@ -154,7 +155,7 @@ struct CrossEntropy : ClassScores {
   }
 
   Sums Score(const HostArray& labels, const HostArray& predictions) const {
-    const Samples samples(labels, predictions, axis);
+    const ScoredSamples samples(labels, predictions, axis);
     return SumOver(samples, ignore_label,
                    [&](int64_t i) { return -std::log(samples.Score(i, samples.Label(i)) + eps); });
   }
@@ -164,7 +165,7 @@ struct Perplexity : ClassScores {
   static constexpr double kLeastProbability = 1e-10;
 
   Sums Score(const HostArray& labels, const HostArray& predictions) const {
-    const Samples samples(labels, predictions, axis);
+    const ScoredSamples samples(labels, predictions, axis);
     return SumOver(samples, ignore_label, [&](int64_t i) {
       return -std::log(std::max<double>(samples.Score(i, samples.Label(i)), kLeastProbability));
     });
@@ -183,7 +184,7 @@ struct F1 {
   }
 
   Sums Score(const HostArray& labels, const HostArray& predictions) const {
-    const Samples samples(labels, predictions, 1);
+    const ScoredSamples samples(labels, predictions, 1);
     Require(samples.classes() == 2, "it needs two classes, but the predictions have shape ",
             predictions.shape);
     Sums sums;
@@ -266,23 +267,23 @@ class RuleMetric final : public Metric {
 };
 
 template <class Rule>
-std::unique_ptr<Metric> Make(const std::string& name, const Attributes& settings) {
+std::unique_ptr<Metric> MakeRuleMetric(const std::string& name, const Attributes& settings) {
   return std::make_unique<RuleMetric<Rule>>(name, settings);
 }
 
 const auto& Makers() {
-  static const std::map<std::string, decltype(&Make<Accuracy>)> makers = {
-      {"acc", Make<Accuracy>},
-      {"accuracy", Make<Accuracy>},
-      {"ce", Make<CrossEntropy>},
-      {"cross-entropy", Make<CrossEntropy>},
-      {"f1", Make<F1>},
-      {"mae", Make<MeanError<ErrorKind::kAbsolute>>},
-      {"mse", Make<MeanError<ErrorKind::kSquare>>},
-      {"perplexity", Make<Perplexity>},
-      {"rmse", Make<MeanError<ErrorKind::kRootOfSquare>>},
-      {"top_k_acc", Make<TopKAccuracy>},
-      {"top_k_accuracy", Make<TopKAccuracy>}};
+  static const std::map<std::string, decltype(&MakeRuleMetric<Accuracy>)> makers = {
+      {"acc", MakeRuleMetric<Accuracy>},
+      {"accuracy", MakeRuleMetric<Accuracy>},
+      {"ce", MakeRuleMetric<CrossEntropy>},
+      {"cross-entropy", MakeRuleMetric<CrossEntropy>},
+      {"f1", MakeRuleMetric<F1>},
+      {"mae", MakeRuleMetric<MeanError<ErrorKind::kAbsolute>>},
+      {"mse", MakeRuleMetric<MeanError<ErrorKind::kSquare>>},
+      {"perplexity", MakeRuleMetric<Perplexity>},
+      {"rmse", MakeRuleMetric<MeanError<ErrorKind::kRootOfSquare>>},
+      {"top_k_acc", MakeRuleMetric<TopKAccuracy>},
+      {"top_k_accuracy", MakeRuleMetric<TopKAccuracy>}};
   return makers;
 }
 

@@ -8,15 +8,15 @@
 namespace shoal {
 namespace {
 
-constexpr uint8_t kVersion = 1;
-constexpr std::string_view kMagic = "shoaltb";
+constexpr uint8_t kTableFileVersion = 1;
+constexpr std::string_view kTableFileMagic = "shoaltb";
 constexpr uint64_t kFooterBytes = protocol::kTableParts * sizeof(uint64_t);
 
 }  // namespace
 
 TableFileWriter::TableFileWriter(const std::filesystem::path& path, int64_t width) : file_(path) {
-  file_.WriteNumber(kVersion);
-  file_.WriteText(kMagic);
+  file_.WriteNumber(kTableFileVersion);
+  file_.WriteText(kTableFileMagic);
   file_.WriteNumber(width);
 }
 
@@ -34,9 +34,10 @@ void TableFileWriter::Commit() {
 TableFile::TableFile(const std::filesystem::path& path) : file_(path) {
   ByteReader reader(file_);
   const int version = reader.Read<uint8_t>("the version");
-  if (reader.TakeText(kMagic.size(), "the mark") != kMagic) reader.Reject("it is no table");
-  Require(version == kVersion, path, " is of format version ", version, ", and this Shoal reads ",
-          int{kVersion});
+  if (reader.TakeText(kTableFileMagic.size(), "the mark") != kTableFileMagic)
+    reader.Reject("it is no table");
+  Require(version == kTableFileVersion, path, " is of format version ", version,
+          ", and this Shoal reads ", int{kTableFileVersion});
   width_ = reader.Read<int64_t>("the width");
   if (width_ < 1 || width_ > protocol::kMaxRowWidth) {
     reader.Reject("a row has ", width_, " floats; expected 1 to ", protocol::kMaxRowWidth);

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kSeqLenTag = "__seq_len__";
 constexpr const char* kNumBucketsTag = "__num_buckets__";
 
-std::string Normal(double sigma) { return StrCat(R"(["normal", {"sigma": )", sigma, "}]"); }
+std::string NormalInit(double sigma) { return StrCat(R"(["normal", {"sigma": )", sigma, "}]"); }
 
 Symbol Tokens(const TextCut& cut) {
   return Symbol::Variable(
@@ -20,7 +20,7 @@ Symbol Tokens(const TextCut& cut) {
 }
 
 Symbol Embed(const Symbol& tokens, int64_t num_tokens, int64_t width, double sigma) {
-  const Symbol weight = Symbol::Variable("embed_weight", {{"__init__", Normal(sigma)}});
+  const Symbol weight = Symbol::Variable("embed_weight", {{"__init__", NormalInit(sigma)}});
   return Symbol::Apply("Embedding", "embed", {tokens, weight},
                        {{"input_dim", StrCat(num_tokens)}, {"output_dim", StrCat(width)}});
 }
@@ -104,7 +104,7 @@ Symbol Gpt(const TextSizes& sizes, int64_t num_tokens) {
   const Symbol tokens = Tokens(sizes.cut);
   const Symbol all_positions = Symbol::Variable(
       "position_weight", {{"__shape__", StrCat(Shape{1, sizes.cut.seq_len, sizes.num_hidden})},
-                          {"__init__", Normal(kEmbeddingSigma)}});
+                          {"__init__", NormalInit(kEmbeddingSigma)}});
   const Symbol positions =
       Symbol::Apply("slice_like", "position", {all_positions, tokens}, {{"axes", "(1,)"}});
   Symbol net =

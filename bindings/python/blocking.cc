@@ -23,7 +23,7 @@ constexpr std::chrono::seconds kPatienceWithCallbacks{1};
 
 // The GIL guards these four.
 int blocked_calls = 0;
-int callbacks = 0;  // Each is within one of the blocked calls.
+int running_callbacks = 0;  // Each is within one of the blocked calls.
 bool exiting = false;
 bool callbacks_are_abandoned = false;
 
@@ -46,7 +46,7 @@ void StopOtherThreads() {
   runs_exit = true;
   exiting = true;
   const Clock::time_point deadline = Clock::now() + kPatienceWithCallbacks;
-  while (blocked_calls > (Clock::now() < deadline ? 0 : callbacks)) {
+  while (blocked_calls > (Clock::now() < deadline ? 0 : running_callbacks)) {
     const nb::gil_scoped_release release;
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
@@ -113,7 +113,7 @@ void CallPython(const std::function<void()>& work) {
 }
 
 nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
-  ++callbacks;
+  ++running_callbacks;
   PyObject* result = nullptr;
   try {
     result = PyObject_CallObject(function.ptr(), arguments.ptr());
@@ -125,7 +125,7 @@ nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
     PyEval_SaveThread();
     SleepUntilProcessEnds();
   }
-  --callbacks;
+  --running_callbacks;
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }

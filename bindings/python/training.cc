@@ -146,7 +146,7 @@ NDArray CopyOf(const NDArray& array) {
   return copy;
 }
 
-std::tuple<NDArray, NDArray, int64_t> Load(BatchLoader& loader, int64_t step) {
+std::tuple<NDArray, NDArray, int64_t> LoadBatch(BatchLoader& loader, int64_t step) {
   const Batch batch = loader.Load(step);
   return {CopyOf(batch.data), CopyOf(batch.labels), batch.first_sample};
 }
@@ -155,7 +155,7 @@ std::tuple<NDArray, NDArray, int64_t> Load(BatchLoader& loader, int64_t step) {
 
 void BindTraining(nb::module_& module) {
   using nb::arg;
-  nb::class_<BatchLoader>(module, "Loader").def("load", Load, Blocks());
+  nb::class_<BatchLoader>(module, "Loader").def("load", LoadBatch, Blocks());
   nb::class_<Samples>(module, "Samples")
       .def_ro("shape", &Samples::shape)
       .def_prop_ro("size", [](const Samples& samples) { return samples.dataset->size(); })

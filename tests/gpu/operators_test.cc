@@ -15,7 +15,7 @@ using test::OperatorCase;
 using test::Values;
 using GpuOperators = test::NeedsGpus<>;
 
-constexpr Context kGpu = Context::Gpu();
+constexpr Context kDevice = Context::Gpu();
 
 // The shared cases, and larger ones that fill packs, blocks and grids, or just fail to.
 std::vector<OperatorCase> Cases() {
@@ -54,7 +54,7 @@ std::vector<OperatorCase> Cases() {
 void ExpectSameAsOnTheCpu(const Symbol& symbol, const ShapeMap& shapes, bool optimize,
                           OpRequest request = OpRequest::kWrite) {
   BoundSymbol cpu(symbol, shapes, {.optimize = false}, request);
-  BoundSymbol gpu(symbol, shapes, {.ctx = kGpu, .optimize = optimize}, request);
+  BoundSymbol gpu(symbol, shapes, {.ctx = kDevice, .optimize = optimize}, request);
   for (const bool is_train : {true, false}) {
     cpu.ForwardBackward(is_train);
     gpu.ForwardBackward(is_train);
@@ -148,7 +148,7 @@ TEST_F(GpuOperators, SixteenBitKernelsAgreeWithTheCpuToTheirPrecision) {
         SCOPED_TRACE(StrCat(symbol.ListOutputs()[0], " of ", channels, " channels in ", dtype));
         const ShapeMap shapes = {{"data", {3, 5, 9, 7}}};
         BoundSymbol cpu(symbol, shapes);
-        BoundSymbol gpu(symbol, shapes, {.ctx = kGpu, .compute_type = dtype});
+        BoundSymbol gpu(symbol, shapes, {.ctx = kDevice, .compute_type = dtype});
         EXPECT_THAT(gpu.executor.DebugStr(), testing::HasSubstr(StrCat(" ", dtype)));
         for (BoundSymbol* bound : {&cpu, &gpu}) {
           Coarsen(*bound);
@@ -169,7 +169,7 @@ TEST_F(GpuOperators, SixteenBitKernelsAgreeWithTheCpuToTheirPrecision) {
 
 TEST_F(GpuOperators, ALabelOutOfRangeMakesItsRowsGradientNaN) {
   const OperatorCase c{"SoftmaxOutput", {}, {{2, 2}}};
-  BoundSymbol gpu(c.MakeSymbol(), c.Shapes(), {.ctx = kGpu});
+  BoundSymbol gpu(c.MakeSymbol(), c.Shapes(), {.ctx = kDevice});
   gpu.Set("op_label", {1, 2});
   gpu.ForwardBackward();
   using testing::IsNan, testing::Not;
@@ -178,19 +178,19 @@ TEST_F(GpuOperators, ALabelOutOfRangeMakesItsRowsGradientNaN) {
 }
 
 TEST_F(GpuOperators, ASliceAtAnOddAddressWorksOrIsRefusedByName) {
-  const NDArray whole({5, 9}, kGpu);
+  const NDArray whole({5, 9}, kDevice);
   std::mt19937 random(1);
   const Values values = test::SpreadValues(whole.size(), random);
   whole.CopyFrom(values);
   const Symbol x = Symbol::Variable("x");
   Executor sum(Symbol::Apply("elemwise_add", "sum", {x, x}), {{{"x", whole.Slice(1, 5)}}},
-               {.ctx = kGpu});
+               {.ctx = kDevice});
   sum.Forward(false);
   EXPECT_EQ(sum.outputs()[0].ToVector().back(), 2 * values.back());
 
   Executor dense(
       Symbol::Apply("FullyConnected", "dense", {x}, {{"num_hidden", "5"}, {"no_bias", "1"}}),
-      {{{"x", whole.Slice(1, 5)}, {"dense_weight", whole}}}, {.ctx = kGpu});
+      {{{"x", whole.Slice(1, 5)}, {"dense_weight", whole}}}, {.ctx = kDevice});
   dense.Forward(false);
   EXPECT_THAT([&] { dense.outputs()[0].WaitToRead(); },
               test::FailsWith("FullyConnected 'dense'", "multiple of 16 bytes"));

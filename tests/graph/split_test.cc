@@ -8,16 +8,16 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<Place> ThreeCpus() { return {{0, Context::Cpu(1)}, {0, Context::Cpu(2)}, {}}; }
+std::vector<Place> ThreePlaces() { return {{0, Context::Cpu(1)}, {0, Context::Cpu(2)}, {}}; }
 
 TEST(Split, RandomLabelsGiveOneExecutorsResults) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
-    ExpectOneProcessesResults(seed, ThreeCpus(), nullptr, {.optimize = false}, 1e-5);
+    ExpectOneProcessesResults(seed, ThreePlaces(), nullptr, {.optimize = false}, 1e-5);
   }
 }
 
 TEST(Split, APipelineAddsUpItsMicroBatches) {
-  for (const int count : {1, 2, 9}) ExpectPipelineToAccumulate(ThreeCpus(), nullptr, count);
+  for (const int count : {1, 2, 9}) ExpectPipelineToAccumulate(ThreePlaces(), nullptr, count);
 }
 
 TEST(Split, AShapeThatOnlyAnotherGroupDecidesIsKnown) {
@@ -25,7 +25,7 @@ TEST(Split, AShapeThatOnlyAnotherGroupDecidesIsKnown) {
       Symbol::Apply("_zeros", "zeros", {}, {{"shape", "(0,3)"}, {"ctx_group", "a"}});
   const Symbol sum =
       Symbol::Apply("elemwise_add", "sum", {Symbol::Variable("data"), zeros}, {{"ctx_group", "b"}});
-  SplitExecutor split(sum, {.shapes = {{"data", {1, 3}}}}, {{{"a", ThreeCpus()[0]}, {"b", {}}}});
+  SplitExecutor split(sum, {.shapes = {{"data", {1, 3}}}}, {{{"a", ThreePlaces()[0]}, {"b", {}}}});
   const NDArray data({2, 3});
   data.CopyFrom(Values{1, 2, 3, 4, 5, 6});
   EXPECT_EQ(split.Forward({{{"data", data}}}, false)[0].ToVector(), data.ToVector());
@@ -60,7 +60,7 @@ TEST(Split, MisuseIsNamedAndTheExecutorStaysUsable) {
   EXPECT_THAT([&] { bind({{"first", {}}}); }, FailsWith("does not map the group 'last'"));
   EXPECT_THAT([&] { bind({{"first", {}}, {"last", {1}}}); }, FailsWith("worker 1", "0 to 0"));
 
-  SplitExecutor split = bind({{"first", {}}, {"last", ThreeCpus()[0]}});
+  SplitExecutor split = bind({{"first", {}}, {"last", ThreePlaces()[0]}});
   const MicroBatch batch{{{"data", NDArray({2, 3})}}};
   batch.inputs.at("data").SetZero();
   EXPECT_THAT([&] { split.Backward(); }, FailsWith("call Forward first"));

@@ -4,7 +4,7 @@
 
 #include <shoal/ops/operator_property.h>
 
-#include "graph/layers.h"
+#include "graph/layer_list.h"
 #include "graph/rewrite.h"
 #include "support/bound_symbol.h"
 #include "support/expect.h"

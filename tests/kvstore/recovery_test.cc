@@ -8,7 +8,7 @@ namespace shoal::protocol {
 namespace {
 
 constexpr int kAdamRuns = 3;
-constexpr int kSteps = 7;
+constexpr int kJobSteps = 7;
 
 struct Snapshot {
   int step = 0;
@@ -69,7 +69,7 @@ class Training {
     const int64_t count = std::ssize(keys_);
     Script script = {InitOf(keys_)};
     for (int64_t key = 0; key < count && rank == 0; ++key) {
-      script.emplace_back(Request{.key = key, .op = Op::kAssign, .value = Draw(key, kSteps, 0)});
+      script.emplace_back(Request{.key = key, .op = Op::kAssign, .value = Draw(key, kJobSteps, 0)});
     }
     script.emplace_back(Call{.kind = CallKind::kSetOptimizer, .optimizer = "adam"});
     for (int64_t key = rank; key < count && from.step > 0; key += job_.num_workers) {
@@ -77,7 +77,7 @@ class Training {
           Request{key, Op::kRestore, 0, Payload::CopyOf(from.images.at(key)), kAdamRuns});
     }
     script.emplace_back(barrier);
-    for (int step = from.step; step < kSteps; ++step) {
+    for (int step = from.step; step < kJobSteps; ++step) {
       for (int64_t key = 0; key < count; ++key) {
         script.emplace_back(
             Request{.key = key, .op = Op::kPushPull, .value = Draw(key, step, rank)});
@@ -112,10 +112,10 @@ TEST(SimulatedRecovery, EndsWithTheUndisturbedRunsBits) {
     Simulator undisturbed = training.Start({}, random);
     ASSERT_TRUE(undisturbed.Run());
     training.Commit(undisturbed, expected);
-    ASSERT_EQ(expected.step, kSteps);
+    ASSERT_EQ(expected.step, kJobSteps);
 
     Snapshot newest;
-    for (int faults = 2; newest.step < kSteps; --faults) {
+    for (int faults = 2; newest.step < kJobSteps; --faults) {
       ASSERT_GE(faults, 0) << "a run without a fault did not finish";
       resumed += newest.step > 0 ? 1 : 0;
       Simulator run = training.Start(newest, random);

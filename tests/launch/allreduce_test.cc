@@ -14,7 +14,8 @@ namespace {
 using testing::HasSubstr;
 using Allreduce = InScratchFolder;
 
-constexpr const char* kLenet = "train --network lenet --dataset fashion-mnist --lr 0.01 --seed 1 ";
+constexpr const char* kShortLenet =
+    "train --network lenet --dataset fashion-mnist --lr 0.01 --seed 1 ";
 constexpr const char* kEndless = "train --network mlp --dataset synthetic --max-steps 100000000 ";
 
 std::vector<Context> ThreeCpus() { return {Context::Cpu(0), Context::Cpu(1), Context::Cpu(2)}; }
@@ -36,7 +37,7 @@ TEST_F(Allreduce, RanksGetWhatALocalStoreGives) {
 }
 
 TEST_F(Allreduce, RanksAndContextsMatchOneProcess) {
-  const std::string train = StrCat(kLenet, "--max-steps 3 ");
+  const std::string train = StrCat(kShortLenet, "--max-steps 3 ");
   Succeed(Shoal(train + "--batch-size 128 --model-prefix one"));
   const std::string output =
       Succeed(Mpirun(2) + Shoal(train + "--batch-size 64 --cpus 2 --model-prefix four"));

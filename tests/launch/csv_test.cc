@@ -11,7 +11,8 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr const char* kTrain = "train --network mlp --num-classes 3 --max-steps 3 --batch-size 4 ";
+constexpr const char* kTrainOnCsv =
+    "train --network mlp --num-classes 3 --max-steps 3 --batch-size 4 ";
 constexpr const char* kPredict = "predict --symbol a-symbol.json --params a-0001.params ";
 
 // The same 20 rows, as x.npy with y.npy, and as three CSV files.
@@ -38,7 +39,7 @@ class TableJobs : public InScratchFolder {
     folder().Write("plain.csv", plain);
     folder().Write("unlabelled.csv", unlabelled);
     folder().Write("sheet.csv", sheet);
-    Succeed(Shoal(StrCat(kTrain, "--data-train x.npy --label-train y.npy --model-prefix a")));
+    Succeed(Shoal(StrCat(kTrainOnCsv, "--data-train x.npy --label-train y.npy --model-prefix a")));
   }
 
   static void Save(const std::string& path, const Shape& shape, const std::vector<float>& values) {
@@ -55,7 +56,7 @@ class TableJobs : public InScratchFolder {
 
 TEST_F(TableJobs, CsvTrainsAsNpyDoes) {
   for (const char* file : {"plain.csv", "sheet.csv"}) {
-    Succeed(Shoal(StrCat(kTrain, "--model-prefix b --data-train ", file)));
+    Succeed(Shoal(StrCat(kTrainOnCsv, "--model-prefix b --data-train ", file)));
     EXPECT_EQ(LargestDifference("a-0001.params", "b-0001.params"), 0) << file;
   }
 }

@@ -14,7 +14,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr const char* kTrain = "train --network mlp --lr 0.002 --report report.json ";
+constexpr const char* kTrainOnImages = "train --network mlp --lr 0.002 --report report.json ";
 
 // The folder pets has 12 images of each of three classes.
 class ImageJobs : public InScratchFolder {
@@ -60,8 +60,8 @@ TEST_F(ImageJobs, PackStoresEachFileOnceWithItsClassOnAnyNumberOfThreads) {
 TEST_F(ImageJobs, PredictSeesWhatValidationSees) {
   const std::string pixels = " --image-shape 3,16,16 --resize 20 --rgb-mean 100 --rgb-std 60";
   Succeed(Shoal("pack pets pets.rec"));
-  Succeed(Shoal(
-      StrCat(kTrain, "--data-train pets --data-val pets --max-steps 1 --model-prefix m", pixels)));
+  Succeed(Shoal(StrCat(
+      kTrainOnImages, "--data-train pets --data-val pets --max-steps 1 --model-prefix m", pixels)));
   const auto source = OpenImageSource("pets.rec");
   std::string two_labels;
   for (int64_t i = 0; i < source->size(); ++i) {
@@ -127,7 +127,7 @@ TEST_F(ImageJobs, AFolderAListAndARecTrainAlike) {
   Succeed(Shoal("pack a.lst a.rec"));
   for (const char* source : {"pets", "a.lst", "a.rec"}) {
     EXPECT_THAT(
-        Succeed(Shoal(StrCat(kTrain,
+        Succeed(Shoal(StrCat(kTrainOnImages,
                              "--batch-size 6 --num-epochs 4 --random-crop 1 --pad-size 2 "
                              "--rgb-mean 128 --rgb-std (60,61,62) --data-val pets --data-train ",
                              source, " --model-prefix ", source))),
@@ -139,7 +139,7 @@ TEST_F(ImageJobs, AFolderAListAndARecTrainAlike) {
 }
 
 TEST_F(ImageJobs, AResumedJobOnOtherThreadsEndsWithTheSameBits) {
-  const std::string train = StrCat(kTrain,
+  const std::string train = StrCat(kTrainOnImages,
                                    "--data-train pets --image-shape 3,8,8 --batch-size 8 "
                                    "--random-resized-crop --random-mirror --brightness 0.3 ");
   Succeed(Shoal(train + "--max-steps 12 --model-prefix whole --data-nthreads 1"));
@@ -166,7 +166,8 @@ TEST_F(ImageJobs, WorkersCountEachCorruptImageOnce) {
   for (const char* name : {"pets/cat/0.jpg", "pets/dog/1.png"}) folder().Write(name, "junk");
   WriteNested(folder(), "val/eel/a.png", folder().Read("pets/eel/5.png"));
   WriteNested(folder(), "val/eel/b.png", "");
-  const std::string train = StrCat(kTrain, "--data-train pets --data-val val --batch-size 4 ");
+  const std::string train =
+      StrCat(kTrainOnImages, "--data-train pets --data-val val --batch-size 4 ");
   ExpectFailure(RunToEnd(Shoal(train)), 1,
                 {"pets/", "neither JPEG nor PNG", "--max-corrupt-images"});
   ExpectFailure(RunToEnd(Shoal(train + "--max-corrupt-images 2")), 1, {"3 corrupt images"});

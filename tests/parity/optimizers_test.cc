@@ -18,7 +18,7 @@ namespace {
 constexpr int kSteps = 6;
 constexpr double kTolerance = 1e-4;
 
-struct MxnetCase {
+struct TrainingCase {
   std::string name;
   Attributes settings;
   ArrayMap arrays;
@@ -32,10 +32,10 @@ class OptimizerParity : public WithMxnet {
  protected:
   // Returns the names of the cases.
   static std::set<std::string> ForCases(const std::string& group,
-                                        const std::function<void(const MxnetCase&)>& check) {
+                                        const std::function<void(const TrainingCase&)>& check) {
     RunScript("optimizers.py", {group});
     const nlohmann::json listed = nlohmann::json::parse(std::ifstream("cases.json"));
-    std::vector<MxnetCase> cases;
+    std::vector<TrainingCase> cases;
     for (const nlohmann::json& c : listed) {
       cases.push_back({c["name"].get<std::string>(), c["settings"].get<Attributes>()});
     }
@@ -54,7 +54,7 @@ class OptimizerParity : public WithMxnet {
 };
 
 TEST_F(OptimizerParity, Schedules) {
-  ForCases("schedules", [](const MxnetCase& c) {
+  ForCases("schedules", [](const TrainingCase& c) {
     const std::unique_ptr<Optimizer> optimizer = Optimizer::Create({c.name, c.settings});
     const Values expected = c.arrays.at("rates").ToVector();
     Values rates;
@@ -66,7 +66,7 @@ TEST_F(OptimizerParity, Schedules) {
 }
 
 TEST_F(OptimizerParity, EveryOptimizer) {
-  const std::set<std::string> checked = ForCases("optimizers", [](const MxnetCase& c) {
+  const std::set<std::string> checked = ForCases("optimizers", [](const TrainingCase& c) {
     const NDArray& weight = c.At("weight", 0);
     const NDArray gradient(weight.shape());
     const Values multipliers = c.arrays.at("multipliers").ToVector();
@@ -85,7 +85,7 @@ TEST_F(OptimizerParity, EveryOptimizer) {
 }
 
 TEST_F(OptimizerParity, EveryUpdateOperator) {
-  const std::set<std::string> checked = ForCases("operators", [](const MxnetCase& c) {
+  const std::set<std::string> checked = ForCases("operators", [](const TrainingCase& c) {
     Executor executor = Executor::SimpleBind(
         Symbol::Apply(c.name, "op", {}, c.settings),
         {.shapes = {{"op_weight", c.At("weight", 0).shape()}}, .request = OpRequest::kNull});
@@ -108,7 +108,7 @@ TEST_F(OptimizerParity, EveryUpdateOperator) {
 }
 
 TEST_F(OptimizerParity, MetricsAloneAndSummedOverWorkers) {
-  ForCases("metrics", [](const MxnetCase& c) {
+  ForCases("metrics", [](const TrainingCase& c) {
     const std::unique_ptr<Metric> alone = Metric::Create(c.name, c.settings);
     const std::unique_ptr<Metric> worker = Metric::Create(c.name, c.settings);
     std::vector<double> sums = worker->sums();
@@ -125,14 +125,14 @@ TEST_F(OptimizerParity, MetricsAloneAndSummedOverWorkers) {
   });
 }
 
-Values InitializedLike(const MxnetCase& c) {
+Values InitializedLike(const TrainingCase& c) {
   const NDArray array(c.arrays.at("values").shape());
   Initialize("a_weight", array, {.initializer = c.name, .seed = 1});
   return array.ToVector();
 }
 
 TEST_F(OptimizerParity, FixedInitializers) {
-  ForCases("fixed_initializers", [](const MxnetCase& c) {
+  ForCases("fixed_initializers", [](const TrainingCase& c) {
     EXPECT_TRUE(AllClose(InitializedLike(c), c.arrays.at("values").ToVector(), 1e-7));
   });
 }
@@ -150,7 +150,7 @@ double DistributionGap(Values a, Values b) {
 }
 
 TEST_F(OptimizerParity, RandomInitializersByDistribution) {
-  ForCases("random_initializers", [](const MxnetCase& c) {
+  ForCases("random_initializers", [](const TrainingCase& c) {
     const Values values = InitializedLike(c);
     // Samples of one distribution pass this once in 100,000 times.
     const double limit = 2.47 * std::sqrt(2.0 / static_cast<double>(values.size()));

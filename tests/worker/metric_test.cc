@@ -16,8 +16,8 @@ NDArray Array(const Shape& shape, const std::vector<T>& values) {
   return array;
 }
 
-double Score(const std::string& name, const Attributes& settings, const NDArray& labels,
-             const NDArray& predictions) {
+double ScoreBy(const std::string& name, const Attributes& settings, const NDArray& labels,
+               const NDArray& predictions) {
   const std::unique_ptr<Metric> metric = Metric::Create(name, settings);
   EXPECT_TRUE(std::isnan(metric->Value()));
   metric->Update(labels, predictions);
@@ -28,10 +28,10 @@ TEST(Metric, ScoresClassesAndPassesOverIgnoredLabels) {
   const NDArray labels = Array<int32_t>({4}, {0, 1, -1, 1});
   const NDArray scores = Array({4, 2}, {0.5, 0.5, 0.75, 0.25, 1, 0, 0, 1});
   const Attributes ignore = {{"ignore_label", "-1"}};
-  EXPECT_DOUBLE_EQ(Score("accuracy", ignore, labels, scores), 2.0 / 3);
-  EXPECT_NEAR(Score("cross-entropy", ignore, labels, scores), std::log(2), 1e-9);
-  EXPECT_NEAR(Score("perplexity", ignore, labels, scores), 2, 1e-9);
-  EXPECT_EQ(Score("accuracy", {}, Array({1}, {0}), Array({1, 2}, {NAN, NAN})), 0);
+  EXPECT_DOUBLE_EQ(ScoreBy("accuracy", ignore, labels, scores), 2.0 / 3);
+  EXPECT_NEAR(ScoreBy("cross-entropy", ignore, labels, scores), std::log(2), 1e-9);
+  EXPECT_NEAR(ScoreBy("perplexity", ignore, labels, scores), 2, 1e-9);
+  EXPECT_EQ(ScoreBy("accuracy", {}, Array({1}, {0}), Array({1, 2}, {NAN, NAN})), 0);
 }
 
 TEST(Metric, ARefusedBatchChangesNothing) {
@@ -52,12 +52,12 @@ TEST(Metric, BadNamesAndSettingsAreNamed) {
   EXPECT_THAT([] { Metric::Create("top_k_accuracy"); }, FailsWith("top_k is required"));
   EXPECT_THAT(
       [] {
-        Score("f1", {}, Array({1}, {0}), Array({1, 3}, {1, 0, 0}));
+        ScoreBy("f1", {}, Array({1}, {0}), Array({1, 3}, {1, 0, 0}));
       },
       FailsWith("two classes"));
   EXPECT_THAT(
       [] {
-        Score("mse", {}, Array({1}, {0}), Array({2}, {1, 0}));
+        ScoreBy("mse", {}, Array({1}, {0}), Array({2}, {1, 0}));
       },
       FailsWith("(2,)", "(1,)"));
 }

@@ -9,7 +9,7 @@ namespace shoal {
 
 // Reads NumPy's .npy file of booleans, integers or floats, in any byte order and layout, onto the
 // CPU. A scalar gets the shape (1,). With `dtype` the values are converted, and one that an
-// integer type cannot hold exactly throws.
+// integer type cannot hold exactly, or an integer that a float type would round, throws.
 NDArray LoadNpy(const std::filesystem::path& path, std::optional<DType> dtype = std::nullopt,
                 Engine& engine = Engine::Default());
 

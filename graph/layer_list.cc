@@ -1,4 +1,4 @@
-#include "graph/layers.h"
+#include "graph/layer_list.h"
 
 #include "graph/graph.h"
 
