@@ -22,9 +22,6 @@
 namespace shoal {
 namespace {
 
-constexpr const char* kSendingVitals = "sending the status";
-constexpr int kVitalsBytes = sizeof(protocol::Vitals);
-
 // Held for every call of MPI, none of which blocks after the start.
 std::mutex mpi_mutex;
 std::atomic<int> unclosed_worlds = 0;
@@ -119,43 +116,39 @@ MpiWorld::~MpiWorld() {
 
 bool MpiWorld::HasSentVitals() {
   int sent = 0;
-  CheckMpi(MPI_Test(&vitals_request_, &sent, MPI_STATUS_IGNORE), kSendingVitals);
+  CheckMpi(MPI_Test(&vitals_request_, &sent, MPI_STATUS_IGNORE), "sending the status");
   return sent != 0;
-}
-
-void MpiWorld::SendVitals() {
-  if (!HasSentVitals()) return;
-  *sent_vitals_ = protocol::MeasureVitals(Role::kWorker, rank(), Ledger::OfProcess());
-  if (rank() == 0) return protocol::VitalsBoard::OfProcess().Post(*sent_vitals_);
-  CheckMpi(MPI_Issend(sent_vitals_.get(), kVitalsBytes, MPI_BYTE, 0, 0, vitals_, &vitals_request_),
-           kSendingVitals);
-}
-
-void MpiWorld::ReceiveVitals() {
-  while (true) {
-    int found = 0;
-    MPI_Status status;
-    CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, 0, vitals_, &found, &status), kSendingVitals);
-    if (found == 0) return;
-    protocol::Vitals heard;
-    CheckMpi(MPI_Recv(&heard, kVitalsBytes, MPI_BYTE, status.MPI_SOURCE, 0, vitals_, &status),
-             kSendingVitals);
-    protocol::VitalsBoard::OfProcess().Post(heard);
-  }
 }
 
 // Only while it waits in a collective, since the program may call MPI itself at other times.
 void MpiWorld::ShareVitals() {
+  const char* action = "sending the status";
+  constexpr int kBytes = sizeof(protocol::Vitals);
+  protocol::VitalsBoard& board = protocol::VitalsBoard::OfProcess();
   const Clock::time_point now = Clock::now();
-  if (now < vitals_due_.load()) return;
+  if (now < next_vitals_turn_.load()) return;
   const std::lock_guard lock(mpi_mutex);
   if (vitals_ == MPI_COMM_NULL) return;
-  if (!closing_) {
-    // Two turns in an interval, because a message may wait for rank 0's next one.
-    vitals_due_ = now + protocol::kVitalsInterval / 2;
-    SendVitals();
+  next_vitals_turn_ = now + protocol::kVitalsInterval / 50;
+  if (now >= vitals_due_ && HasSentVitals()) {
+    vitals_due_ = now + protocol::kVitalsInterval;
+    *sent_vitals_ = protocol::MeasureVitals(Role::kWorker, rank(), Ledger::OfProcess());
+    if (rank() == 0) {
+      board.Post(*sent_vitals_);
+    } else {
+      CheckMpi(MPI_Issend(sent_vitals_.get(), kBytes, MPI_BYTE, 0, 0, vitals_, &vitals_request_),
+               action);
+    }
   }
-  if (rank() == 0) ReceiveVitals();
+  while (rank() == 0) {
+    int found = 0;
+    MPI_Status status;
+    CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, 0, vitals_, &found, &status), action);
+    if (found == 0) return;
+    protocol::Vitals heard;
+    CheckMpi(MPI_Recv(&heard, kBytes, MPI_BYTE, status.MPI_SOURCE, 0, vitals_, &status), action);
+    board.Post(heard);
+  }
 }
 
 template <class Start>
@@ -260,11 +253,10 @@ std::vector<double> MpiWorld::Call(protocol::Call call) {
 }
 
 void MpiWorld::Close() {
-  // Rank 0 goes on receiving, at every poll, until all have come to the call below.
+  // Rank 0 goes on receiving until all have come to the call below.
   Await("Close", [this] {
     const std::lock_guard lock(mpi_mutex);
-    closing_ = true;
-    vitals_due_ = Clock::time_point();
+    vitals_due_ = Clock::time_point::max();
     return HasSentVitals();
   });
   Call({.kind = protocol::CallKind::kClose});

@@ -41,10 +41,7 @@ class MpiWorld final : public Peers {
   protocol::Call ShareCall(const std::string& what, int root, const protocol::Call& own);
   std::vector<int> CallRoll();
   void ShareVitals() override;
-  // These three need MPI's lock.
-  bool HasSentVitals();
-  void SendVitals();
-  void ReceiveVitals();
+  bool HasSentVitals();  // Needs MPI's lock.
 
   // Apart, so that a worker that makes another call than the rest waits, and is not misread.
   MPI_Comm calls_ = MPI_COMM_NULL;
@@ -54,8 +51,9 @@ class MpiWorld final : public Peers {
   // Each rank has at most one message of vitals on its way to rank 0.
   std::shared_ptr<protocol::Vitals> sent_vitals_ = std::make_shared<protocol::Vitals>();
   MPI_Request vitals_request_ = MPI_REQUEST_NULL;
-  std::atomic<Clock::time_point> vitals_due_ = Clock::time_point();
-  bool closing_ = false;  // Under MPI's lock.
+  Clock::time_point vitals_due_;
+  // Rank 0 listens far more often than ranks send, so that it hears each within one exchange.
+  std::atomic<Clock::time_point> next_vitals_turn_ = Clock::time_point();
   std::mutex failure_mutex_;
   std::string failure_;
 };

@@ -59,7 +59,11 @@ class NumberReader {
     return static_cast<T>(static_cast<int64_t>(Take(0, static_cast<double>(most))));
   }
   // Of things that follow, and take at least one number each.
-  size_t TakeCount() { return TakeWhole<size_t>(std::ssize(left_)); }
+  size_t TakeCount() {
+    const auto count = TakeWhole<size_t>();
+    Require(count <= left_.size(), "a list of numbers is cut off");
+    return count;
+  }
   std::span<const double> TakeUnchecked(size_t count) {
     Require(count <= left_.size(), "a list of numbers is cut off");
     return std::exchange(left_, left_.subspan(count)).first(count);
