@@ -6,6 +6,7 @@ option(SHOAL_TESTS "Build the tests, examples and benchmarks" ON)
 option(SHOAL_CUDA "Build for NVIDIA GPUs too" OFF)
 option(SHOAL_PYTHON "Build the Python package" OFF)
 option(SHOAL_WERROR "Treat warnings as errors" OFF)
+option(SHOAL_UNITY "Compile a folder's files in batches, which halves a whole build" ON)
 set(SHOAL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Compiler.cmake)

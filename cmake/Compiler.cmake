@@ -18,9 +18,13 @@ if(CCACHE_PROGRAM)
       env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE_PROGRAM})
 endif()
 
+# For the targets that ask for it. A file with options of its own is compiled alone.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+
 # Without contraction a vector loop and its scalar tail round alike, so a result does not depend
 # on how a tensor is cut between threads or servers.
 set(shoal_cxx_flags -ffp-contract=off -fno-math-errno -fno-semantic-interposition
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
                     -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(SHOAL_WERROR)
   list(APPEND shoal_cxx_flags -Werror)

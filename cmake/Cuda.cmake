@@ -51,6 +51,7 @@ if(NOT EXISTS ${CUDNN_FRONTEND_INCLUDE_DIR}/cudnn_frontend.h)
 endif()
 
 add_library(shoal_cuda INTERFACE)
-target_include_directories(shoal_cuda SYSTEM INTERFACE
-  ${CUDNN_INCLUDE_DIR} ${CUDNN_FRONTEND_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+# ccache would hash the build folder's path in nvcc's -isystem, and no .cu file needs the frontend.
+target_include_directories(shoal_cuda SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR}
+  $<$<COMPILE_LANGUAGE:CXX>:${CUDNN_FRONTEND_INCLUDE_DIR}>)
 target_link_libraries(shoal_cuda INTERFACE CUDA::cudart_static ${CMAKE_DL_LIBS})

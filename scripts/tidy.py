@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the given .cc files, except those that have passed as they are now.
 
+Each is checked alone, so one that leans on another file of its batch fails here.
+
 A pass is remembered by the contents of the file and of all that it includes, its compiler flags,
 .clang-tidy and clang-tidy's version, but not by where the checkout is. Passes are kept as empty
 files in shoal/tidy under the user's cache folder, which may be deleted at any time.
@@ -31,7 +33,7 @@ Outcome = Literal["cached", "passed", "failed"]
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file, and the command that compiles it less its output."""
+    """A source file, and the command that compiles it less its input and output."""
 
     source: Path
     build: Path
@@ -44,8 +46,12 @@ def read_units(build: Path) -> dict[Path, Unit]:
         command = shlex.split(entry["command"])
         output = command.index("-o")
         del command[output : output + 2]
-        source = Path(entry["file"]).resolve()
-        units[source] = Unit(source, Path(entry["directory"]), command)
+        command.remove(entry["file"])
+        file = Path(entry["file"])
+        is_batch = file.parent.name == "Unity"
+        for name in re.findall(r'#include "(.*)"', file.read_text()) if is_batch else [file]:
+            source = Path(name).resolve()
+            units[source] = Unit(source, Path(entry["directory"]), command)
     return units
 
 
@@ -63,7 +69,7 @@ def tool_version() -> str:
 
 def dependencies(unit: Unit) -> list[Path]:
     """The source and every header that it reads, the system's too."""
-    rule = subprocess.check_output([*unit.command, "-M"], cwd=unit.build, text=True)
+    rule = subprocess.check_output([*unit.command, "-M", unit.source], cwd=unit.build, text=True)
     names = re.findall(r"(?:\\ |[^\s\\])+", rule.partition(": ")[2])
     return [unit.build / name.replace("\\ ", " ") for name in names]
 
@@ -85,7 +91,10 @@ def lint(unit: Unit) -> Outcome:
     if stamp.exists():
         return "cached"
     result = subprocess.run(
-        [*TIDY, "-p", str(unit.build), str(unit.source)], capture_output=True, text=True
+        [*TIDY, unit.source, "--", *unit.command[1:]],
+        cwd=unit.build,
+        capture_output=True,
+        text=True,
     )
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)

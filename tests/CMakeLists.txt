@@ -29,6 +29,7 @@ function(shoal_test name)
   target_link_libraries(${name}_test PRIVATE shoal_test_support ${ARGN})
   # Test bodies are slow to optimise and gain nothing from it.
   target_compile_options(${name}_test PRIVATE -O0)
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD ${SHOAL_UNITY})
   shoal_discover_tests(${name})
 endfunction()
 

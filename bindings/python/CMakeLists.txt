@@ -8,7 +8,8 @@ set(package ${PROJECT_BINARY_DIR}/python/shoal)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(shoal_core NB_DOMAIN shoal NB_SUPPRESS_WARNINGS ${sources})
-set_target_properties(shoal_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(shoal_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
+                                            UNITY_BUILD ${SHOAL_UNITY})
 target_compile_options(nanobind-static PRIVATE -w)
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS SHOAL_VERSION="${PROJECT_VERSION}")

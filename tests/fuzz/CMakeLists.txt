@@ -13,7 +13,7 @@ file(GLOB parts ${root}/server/*.cc)
 foreach(part data/atomic_file data/convert data/csv data/csv_cells data/csv_layout data/idx
              data/click_dataset data/click_lines
              data/image_list data/line_file data/mapped_file data/npy_file data/npy_header data/params
-             data/params_mxnet data/recordio data/safetensors data/table
+             data/params_mxnet data/recordio data/safetensors data/table data/text_lines
              graph/graph graph/infer graph/node graph/symbol graph/symbol_json
              kvstore/client_core kvstore/courier kvstore/norm_adder kvstore/relay kvstore/row_desk
              ops/no_cuda/kernels ops/optimizer_cpu ops/sum_cpu worker/table_file)
