@@ -23,9 +23,9 @@ class FullyConnectedProperty final : public BuiltinProperty<FullyConnectedParams
     const int last = data.ndim() - 1;
     const int64_t features = params().flatten ? data.Product(1, data.ndim()) : data[last];
     Shape& weight = shapes.inputs[kWeight];
-    Require(weight.ndim() != 2 || weight[1] == 0 || features == 0 || weight[1] == features,
-            "data of shape ", data, " has ", features, " features but weight of shape ", weight,
-            " expects ", weight[1]);
+    const int64_t expected = weight.ndim() == 2 ? weight[1] : 0;
+    Require(expected == 0 || features == 0 || expected == features, "data of shape ", data, " has ",
+            features, " features but weight of shape ", weight, " expects ", expected);
     AssignShape("weight", weight, {units, features});
     if (!params().flatten || last == 1) data[last] = weight[1];
 

@@ -123,7 +123,7 @@ void MultiplyBlock(const MatrixProduct& p, const ProductOperands& operands, Rang
     } else if (operands.bias != nullptr) {
       strip.start = operands.bias + columns.begin;
     }
-    if (p.left_transposed) {
+    if (p.left_transposed && depth.size() > 0) {
       GatherLeft(operands.left + depth.begin * p.rows + row, p.rows, left_copy, strip);
     }
     MultiplyStrip(strip);

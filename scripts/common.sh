@@ -25,6 +25,7 @@
   lint_packages=(
     "${test_packages[@]}" clang-format git shellcheck
     clang-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev
+    llvm-22 # For its symbolizer, without which no sanitizer's suppression matches a function.
   )
 }
 
