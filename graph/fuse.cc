@@ -7,6 +7,7 @@
 #include "ops/fully_connected.h"
 #include "ops/params_of.h"
 #include "ops/pooling.h"
+#include "ops/rnn.h"
 
 namespace shoal {
 namespace {
@@ -38,6 +39,7 @@ class Fuser {
     for (Graph::Op& op : graph_.ops) FuseReluIntoPooling(op);
     for (Graph::Op& op : graph_.ops) {
       if (IsRelu(&op)) FuseIntoProducer(op);
+      if (ParamsOf<RnnParams>(&op) != nullptr) FuseEmbeddingIntoRnn(op);
     }
     std::erase_if(graph_.ops, [](const Graph::Op& op) { return op.property == nullptr; });
   }
@@ -60,6 +62,20 @@ class Fuser {
     op.property = MakeProperty(kReluMaxPoolingOp, op.property->GetParams());
     op.inputs = relu->inputs;
     relu->property = nullptr;
+  }
+
+  // Pays if each token comes twice on average, as characters do.
+  void FuseEmbeddingIntoRnn(Graph::Op& rnn) {
+    Graph::Op* embedding = SoleSource(rnn.inputs[RnnParams::kData]);
+    if (embedding == nullptr || embedding->type != "Embedding" || rnn.ctx.is_gpu()) return;
+    const int tokens = embedding->inputs[0];
+    const int table = embedding->inputs[1];
+    const int64_t vocabulary = graph_.values[table].spec.shape[0];
+    if (2 * vocabulary > graph_.values[tokens].spec.shape.size()) return;
+    rnn.property = MakeProperty(kEmbeddingRnnOp, rnn.property->GetParams());
+    rnn.inputs[RnnParams::kData] = tokens;
+    rnn.inputs.push_back(table);
+    embedding->property = nullptr;
   }
 
   void FuseIntoProducer(Graph::Op& relu) {

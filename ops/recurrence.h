@@ -40,6 +40,8 @@ struct Recurrence {
   float* memos;
   float* output;  // Its rows are OutputWidth() apart.
   float* panels;
+  // If set, each row's token. The input's products then have a row for each token instead.
+  const int64_t* tokens;
 };
 
 struct RecurrenceGradients {
@@ -54,14 +56,16 @@ struct RecurrenceGradients {
   // (gates * units), to which each run adds. The same memory if the products are.
   float* input_bias;
   float* state_bias;
+  // With tokens, each run adds the input's products to their token's row here, and not to its bias.
+  float* token_products;
 };
 
 // Each packs the panels for the runs of its name. Those must then cover all steps, in order.
 void PrepareForwards(const Recurrence& recurrence);
 void PrepareBackwards(const Recurrence& recurrence);
 
-// `input_products` is (the rows of these steps, gates * units). It includes both biases, but for
-// the state's in a GRU's third gate.
+// `input_products` is (the rows of these steps or all tokens, gates * units). It includes both
+// biases, but for the state's in a GRU's third gate.
 void RunForwards(const Recurrence& recurrence, const float* input_products, Range steps);
 void RunBackwards(const Recurrence& recurrence, const RecurrenceGradients& gradients, Range steps);
 

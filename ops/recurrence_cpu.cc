@@ -85,29 +85,49 @@ void ForEachLane(int64_t count, const Body& body) {
   for (int64_t i = 0; i < count; ++i) body(i);
 }
 
-// `inputs` is the step's products with the input, from the block's first unit.
-void AddStateProducts(const Recurrence& r, const Block& block, int64_t order, const float* inputs) {
+// A step's products with the input, for each sample.
+struct InputRows {
+  const float* of(int64_t sample) const {
+    return first + (tokens != nullptr ? tokens[sample] : sample) * stride;
+  }
+
+  const float* first;
+  int64_t stride;
+  const int64_t* tokens;
+};
+
+void AddStateProducts(const Recurrence& r, const Block& block, int64_t order,
+                      const InputRows& inputs) {
   const int64_t units = r.layout.units;
   const Cells cells(r, block, order);
   for (int64_t gate = 0; gate < r.layout.gates; ++gate) {
     const bool apart = r.mode == Mode::kGru && gate == 2;
-    Multiply({.rows = r.layout.batch,
-              .columns = block.width(),
-              .depth = units,
-              .left = r.StateBefore(order, 0),
-              .left_row_stride = order == 0 ? units : r.layout.OutputWidth(),
-              .right = block.panels + gate * GateFloats(r.layout),
-              .right_stride = kPanelColumns,
-              .right_panel_stride = units * kPanelColumns,
-              .result = apart ? cells.memos : cells.gate(gate),
-              .result_stride = block.width(),
-              .start = (apart ? r.state_bias + block.begin : inputs) + gate * units,
-              .start_stride = apart ? 0 : r.layout.gates * units});
+    const int64_t column = gate * units + block.begin;
+    SmallProduct product{.rows = r.layout.batch,
+                         .columns = block.width(),
+                         .depth = units,
+                         .left = r.StateBefore(order, 0),
+                         .left_row_stride = order == 0 ? units : r.layout.OutputWidth(),
+                         .right = block.panels + gate * GateFloats(r.layout),
+                         .right_stride = kPanelColumns,
+                         .right_panel_stride = units * kPanelColumns,
+                         .result = apart ? cells.memos : cells.gate(gate),
+                         .result_stride = block.width(),
+                         .start = (apart ? r.state_bias : inputs.first) + column,
+                         .start_stride = apart ? 0 : inputs.stride};
+    if (inputs.tokens != nullptr && !apart) {
+      for (int64_t sample = 0; sample < r.layout.batch; ++sample) {
+        CopyRow(inputs.of(sample) + column, block.width(), product.result + sample * block.width());
+      }
+      product.start = product.result;
+      product.start_stride = block.width();
+    }
+    Multiply(product);
   }
 }
 
 // Each loop holds one function, so that the processor can overlap many of its long chains.
-void ApplyCells(const Recurrence& r, const Block& block, int64_t order, const float* inputs) {
+void ApplyCells(const Recurrence& r, const Block& block, int64_t order, const InputRows& inputs) {
   const Cells cells(r, block, order);
   for (int64_t gate = 0; gate < r.layout.gates; ++gate) {
     float* x = cells.gate(gate);
@@ -135,7 +155,7 @@ void ApplyCells(const Recurrence& r, const Block& block, int64_t order, const fl
       });
     } else if (r.mode == Mode::kGru) {
       const float* before = r.StateBefore(order, sample) + block.begin;
-      const float* input = inputs + (3 * sample + 2) * r.layout.units;
+      const float* input = inputs.of(sample) + 2 * r.layout.units + block.begin;
       const float* memo = cells.memos + sample * width;
       ForEachLane(width, [=](int64_t u) {
         const float fresh = VectorTanh(input[u] + gates[u] * memo[u]);
@@ -224,6 +244,18 @@ void AddToBias(const Recurrence& r, const Block& block, const float* products, f
   }
 }
 
+void AddToTokens(const Recurrence& r, const Block& block, int64_t order, const float* products,
+                 float* token_products) {
+  const int64_t height = r.layout.gates * r.layout.units;
+  for (int64_t sample = 0; sample < r.layout.batch; ++sample) {
+    const float* row = products + sample * height;
+    float* sums = token_products + r.tokens[r.RowOf(order) + sample] * height;
+    for (int64_t start = block.begin; start < height; start += r.layout.units) {
+      ForEachLane(block.width(), [=](int64_t u) { sums[start + u] += row[start + u]; });
+    }
+  }
+}
+
 void AddStateGradient(const Recurrence& r, const Block& block, const float* products,
                       float* state) {
   const int64_t units = r.layout.units;
@@ -271,10 +303,15 @@ void PrepareBackwards(const Recurrence& r) {
 
 void RunForwards(const Recurrence& r, const float* input_products, Range steps) {
   for (int64_t order = steps.begin; order < steps.end; ++order) {
-    const float* inputs = input_products + StepAt(r, steps, order);
+    InputRows inputs{input_products, r.layout.gates * r.layout.units, r.tokens};
+    if (r.tokens != nullptr) {
+      inputs.tokens += r.RowOf(order);
+    } else {
+      inputs.first += StepAt(r, steps, order);
+    }
     ForEachBlock(r, order, [&](const Block& block) {
-      AddStateProducts(r, block, order, inputs + block.begin);
-      ApplyCells(r, block, order, inputs + block.begin);
+      AddStateProducts(r, block, order, inputs);
+      ApplyCells(r, block, order, inputs);
     });
   }
 }
@@ -289,7 +326,11 @@ void RunBackwards(const Recurrence& r, const RecurrenceGradients& g, Range steps
       if (order < steps.begin) return;
       const int64_t at = StepAt(r, steps, order);
       DifferentiateCells(r, g, block, order, at);
-      AddToBias(r, block, g.input_products + at, g.input_bias);
+      if (r.tokens != nullptr) {
+        AddToTokens(r, block, order, g.input_products + at, g.token_products);
+      } else {
+        AddToBias(r, block, g.input_products + at, g.input_bias);
+      }
       if (g.state_bias != g.input_bias) AddToBias(r, block, g.state_products + at, g.state_bias);
     });
   }

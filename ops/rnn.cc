@@ -26,6 +26,7 @@ class RnnProperty final : public BuiltinProperty<RnnParams> {
   std::vector<std::string> ListArguments() const override {
     std::vector<std::string> names = {"data", "parameters"};
     names.insert(names.end(), kStateNames.begin(), kStateNames.begin() + params().states());
+    if (params().embeds) names.emplace_back("table");
     return names;
   }
 
@@ -38,6 +39,7 @@ class RnnProperty final : public BuiltinProperty<RnnParams> {
   int NumVisibleOutputs() const override { return 1 + StatesShown(); }
 
   bool InferShape(OperandShapes& shapes) const override {
+    Require(!params().embeds, "only binding makes this operator; use Embedding and RNN");
     Shape& data = shapes.inputs[kData];
     Require(data.ndim() == 0 || data.ndim() == 3, "data has shape ", data,
             "; expected (time, batch, features)");
@@ -163,6 +165,7 @@ void RegisterRnn(Registry& registry) {
       "directions, batch, state_size). parameters holds, for each layer and direction, the input's "
       "weights and then the state's, and after them all the biases in that order. The gates are i, "
       "f, g, o for lstm and r, z, n for gru.");
+  registry.Add<RnnProperty>({kEmbeddingRnnOp}, "", {.embeds = true});
 }
 
 }  // namespace shoal

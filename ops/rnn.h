@@ -11,6 +11,10 @@
 
 namespace shoal {
 
+// Embedding and then RNN, on the CPU. Its data is the tokens, and its last input their table. It
+// multiplies each row of the table once, however often the token comes. The fusion pass makes it.
+inline constexpr const char* kEmbeddingRnnOp = "_shoal_embedding_rnn";
+
 // The last output is hidden: the bytes that Forward saves for Backward.
 struct RnnParams {
   enum Input { kData, kParameters, kState, kStateCell };
@@ -28,6 +32,7 @@ struct RnnParams {
   std::optional<double> lstm_state_clip_min;
   std::optional<double> lstm_state_clip_max;
   bool use_sequence_length = false;
+  bool embeds = false;
 
   void Describe(Settings& settings) {
     settings.Required("state_size", state_size, "The number of units in each layer and direction.");

@@ -27,6 +27,43 @@ TEST(Executor, FusionAndLayoutsChangeNoResult) {
   EXPECT_THAT(plans, testing::AllOf(HasSubstr("channels-last"), HasSubstr("in place")));
 }
 
+TEST(Executor, FusingAnEmbeddingIntoAnRnnChangesNoResult) {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(StrCat("seed ", seed));
+    std::mt19937 random(seed);
+    const int64_t time = 2 + random() % 40;
+    const int64_t batch = 4 + random() % 12;
+    const int64_t vocabulary = 1 + random() % 4 + (seed % 6 == 5 ? time * batch : 0);
+    const Symbol embedded = Symbol::Apply(
+        "Embedding", "embed", {Symbol::Variable("data")},
+        {{"input_dim", StrCat(vocabulary)}, {"output_dim", StrCat(1 + random() % 9)}});
+    const Symbol symbol =
+        Symbol::Apply("RNN", "rnn", {embedded, Symbol::Variable("parameters")},
+                      {{"mode", std::array{"rnn_relu", "rnn_tanh", "lstm", "gru"}[seed % 4]},
+                       {"state_size", StrCat(1 + random() % 40)},
+                       {"num_layers", StrCat(1 + random() % 2)},
+                       {"bidirectional", StrCat(random() % 2)},
+                       {"state_outputs", StrCat(random() % 2)},
+                       {"p", "0.25"}});
+    const OpRequest request = seed % 3 == 0 ? OpRequest::kAdd : OpRequest::kWrite;
+    BoundSymbol plain(symbol, {{"data", {time, batch}}}, {.optimize = false}, request);
+    BoundSymbol fused(symbol, {{"data", {time, batch}}}, {.recompute = seed % 5 == 0}, request);
+    Values tokens(time * batch);
+    // Some are out of range on either side.
+    for (float& token : tokens) token = static_cast<float>(random() % (vocabulary + 2)) - 1;
+    Values parameters = plain.Argument("parameters");
+    for (float& parameter : parameters) parameter /= 5;
+    for (BoundSymbol* bound : {&plain, &fused}) {
+      bound->Set("data", tokens);
+      bound->Set("parameters", parameters);
+      bound->ForwardBackward();
+    }
+    ExpectSameResults(fused, plain, 1e-4);
+    const bool is_fused = fused.executor.DebugStr().find("embed_output") == std::string::npos;
+    EXPECT_EQ(is_fused, seed % 6 != 5) << fused.executor.DebugStr();
+  }
+}
+
 // An output has memory of its own, so showing every value turns off all reuse of the values'.
 TEST(Executor, ReusingMemoryChangesNoResult) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
