@@ -19,8 +19,8 @@ using enum ConvolutionParams::Input;
 
 constexpr int64_t kBandPixels = 128;  // Its patches and results fit in a core's first cache.
 constexpr int64_t kMostTaps = 49;
-constexpr int64_t kMostParts =
-    64;  // Of the batch. Fixed, so that sums do not depend on the threads.
+// Of the batch. Fixed, so that sums do not depend on the threads.
+constexpr int64_t kMostParts = 64;
 
 class GreyConvolution final : public Operator {
  public:

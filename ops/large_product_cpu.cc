@@ -193,8 +193,8 @@ void MultiplyPart(const MatrixProduct& p, const ProductOperands& operands, Range
 void Multiply(const MatrixProduct& product, const ProductOperands& operands) {
   const int64_t size = product.rows * product.columns;
   if (size == 0 || product.batch == 0) return;
-  const int64_t work =
-      (product.rows + 8) * product.columns * product.depth / 32;  // As elements of a simple loop.
+  // As elements of a simple loop.
+  const int64_t work = (product.rows + 8) * product.columns * product.depth / 32;
   const bool shared = product.batch * work >= kElementsWorthThreads;
   const Grid grid = ChooseGrid(product, shared ? DivideUp(CpuThreads(), product.batch) : 1);
   const int64_t parts = grid.row_parts * grid.column_parts;

@@ -9,10 +9,10 @@ namespace shoal {
 struct Sampling {
   struct Side {
     // The inverse of a resize's map from input to output.
-    SHOAL_KERNEL float Resized(int64_t position, bool aligns_corners) const {
+    SHOAL_KERNEL float Resized(int64_t position, bool by_corners) const {
       const auto at = static_cast<float>(position);
       if (output == 1) return 0;
-      if (aligns_corners) return at * ((input - 1.0F) / (output - 1.0F));
+      if (by_corners) return at * ((input - 1.0F) / (output - 1.0F));
       return fminf(fmaxf((at + 0.5F) * (1.0F * input / output) - 0.5F, 0), input - 1.0F);
     }
     // A warp works in coordinates from -1 to 1.

@@ -35,7 +35,7 @@ class MatrixSpace {
       floats_ = rows * row_stride_;
     } else {
       const bool crowds_cache = columns % (8 * kLineFloats) == 0;
-      row_stride_ = crowds_cache ? InOddLines(columns) : DivideUp(columns, kLanes) * kLanes;
+      row_stride_ = crowds_cache ? InOddLines(columns) : RoundUp(columns, kLanes);
       point_stride_ = InOddLines(rows * row_stride_);
       floats_ = points * point_stride_;
     }
@@ -75,7 +75,7 @@ struct Pass {
     DivideThreads(CpuThreads());
     const int64_t most_tiles = DivideUp(samples, teams) * tiles_per_sample();
     lots = DivideUp(most_tiles, kMostTilesAtOnce);
-    lot_size = std::min(most_tiles, DivideUp(DivideUp(most_tiles, lots), 6) * 6);
+    lot_size = std::min(most_tiles, RoundUp(DivideUp(most_tiles, lots), 6));
     source_points = MatrixSpace(teams, points, lot_size, source.channels, workspace);
     target_points = MatrixSpace(teams * members, points, lot_size, kPanel, workspace);
     filter_points = MatrixSpace(teams * members, points, source.channels, kPanel, workspace);
@@ -172,7 +172,7 @@ struct Pass {
 };
 
 // The columns past a panel's last channel are zeros, and cost less than a ragged product.
-int64_t ColumnsOf(Range channels) { return DivideUp(channels.size(), kLanes) * kLanes; }
+int64_t ColumnsOf(Range channels) { return RoundUp(channels.size(), kLanes); }
 
 void MultiplyAt(int point, const Matrices& left, bool transposed, const Matrices& right,
                 const Matrices& result, int64_t rows, int64_t columns, int64_t depth) {

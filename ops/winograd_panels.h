@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/range.h"
+#include "ops/small_product.h"
 #include "ops/winograd_transforms.h"
 
 // Takes a panel of images or filters to Winograd's points, and back. A panel is 16 channels, which
@@ -12,7 +13,8 @@
 
 namespace shoal::winograd {
 
-inline constexpr int kPanel = 2 * kLanes;
+inline constexpr int kPanel = kPanelColumns;
+static_assert(kPanel == 2 * kLanes);
 
 // Copies at most kLanes, in moves of fixed sizes.
 inline void CopyFloats(const void* from, int64_t count, void* to) {

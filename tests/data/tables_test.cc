@@ -4,6 +4,7 @@
 #include "data/file_datasets.h"
 #include "data/npy_header.h"
 #include "support/expect.h"
+#include "support/picker.h"
 #include "support/scratch.h"
 
 namespace shoal {
@@ -44,9 +45,7 @@ class Csv : public testing::Test {
 TEST_F(Csv, EveryMixOfHabitsGivesTheCleanResult) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
-    const auto pick = [&](const std::vector<std::string>& choices) {
-      return choices[random() % choices.size()];
-    };
+    const test::Picker<std::string> pick{random};
     const std::string separator = pick({",", ", ", ";", "\t", "|", "  "});
     const std::string end = pick({"\n", "\r\n", "\r"});
     const std::string quote = pick({"", "\""});

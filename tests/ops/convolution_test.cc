@@ -2,6 +2,7 @@
 #include "ops/grey_convolution.h"
 #include "ops/winograd.h"
 #include "support/bound_symbol.h"
+#include "support/picker.h"
 
 namespace shoal::test {
 namespace {
@@ -104,9 +105,7 @@ TEST(Winograd, MatchesPlainLoopsOnAnyNumberOfThreads) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const auto pick = [&](std::vector<int64_t> choices) {
-      return choices[random() % choices.size()];
-    };
+    const Picker<> pick{random};
     const auto images = [&](int64_t batch, int64_t height, int64_t width) {
       const int64_t channels = pick({16, 19, 24, 32, 36});
       const int64_t block = pick({8, 16, channels});
@@ -141,9 +140,7 @@ TEST(GreyConvolution, MatchesPlainLoopsOnAnyNumberOfThreads) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const auto pick = [&](std::vector<int64_t> choices) {
-      return choices[random() % choices.size()];
-    };
+    const Picker<> pick{random};
     const ScopedCpuThreads threads(static_cast<int>(pick({1, 2, 3})));
     const int64_t side = pick({1, 3, 5});
     const Shape pad{pick({0, 1, 6}), pick({0, 2, 9})};

@@ -1,6 +1,7 @@
 #include "support/bound_symbol.h"
 #include "support/expect.h"
 #include "support/operator_cases.h"
+#include "support/picker.h"
 
 namespace shoal::test {
 namespace {
@@ -28,9 +29,7 @@ TEST(FullyConnected, MatchesPlainLoops) {
 TEST(Convolution, MatchesPlainLoopsOnRandomSettings) {
   for (uint32_t seed = 0; seed < 25; ++seed) {
     std::mt19937 random(seed);
-    const auto pick = [&](std::vector<int64_t> choices) {
-      return choices[random() % choices.size()];
-    };
+    const Picker<> pick{random};
     const int64_t groups = pick({1, 1, 2});
     const int64_t in = pick({1, 3, 16, 20});  // For each group.
     const int64_t out = pick({1, 5, 16, 32});

@@ -2,6 +2,7 @@
 #include "ops/large_product.h"
 #include "ops/small_product.h"
 #include "support/bound_symbol.h"
+#include "support/picker.h"
 
 namespace shoal::test {
 namespace {
@@ -54,9 +55,7 @@ TEST(LargeProduct, AgreesWithThreeLoopsAndGivesTheSameBitsOnAnyNumberOfThreads) 
   for (uint32_t seed = 0; seed < 96; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const auto pick = [&](std::vector<int64_t> choices) {
-      return choices[random() % choices.size()];
-    };
+    const Picker<> pick{random};
     // Around the sizes of tiles, strips, panels and blocks.
     const MatrixProduct product{.rows = pick({1, 3, 4, 8, 14, 49, 56}),
                                 .columns = pick({1, 7, 16, 25, 80, 147, 290}),
