@@ -262,8 +262,9 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
     const int64_t unscored = snapshot || step + 1 == steps.end ? 0 : kStepsAhead - 1;
     while (std::ssize(scores) > unscored) {
       const Score score = TakeFirst(scores);
-      Require(std::isfinite(score.cross_entropy), "the loss is not finite at step ", scored + 1,
-              "; lower --lr, or look for NaN and huge values in the data");
+      Require(
+          std::isfinite(score.cross_entropy), "the loss is not finite at step ", scored + 1,
+          "; lower --lr, or look for NaN and huge values in the data, which --data-scale shrinks");
       const int64_t labels = train_loader_.CountGlobalLabels(scored++ % length_.steps_per_epoch);
       progress.FinishStep(score, labels);
       Announce(scored, score, labels);
