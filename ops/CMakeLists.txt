@@ -6,7 +6,8 @@ if(SHOAL_SANITIZE)
   set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS -DSHOAL_BASELINE_ISA)
 endif()
 # These say where their vectors begin, so every element is rounded alike.
-set_property(SOURCE small_product_cpu.cc winograd_cpu.cc APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+set_property(SOURCE recurrence_cpu.cc small_product_cpu.cc winograd_cpu.cc
+             APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 # cuDNN's headers take minutes to optimise, and a captured graph does not run them.
 set_source_files_properties(cuda/cudnn_graph.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -42,6 +42,7 @@ struct Recurrence {
   float* panels;
   // If set, each row's token. The input's products then have a row for each token instead.
   const int64_t* tokens;
+  float* gathered;  // With tokens, (batch, units) floats of scratch.
 };
 
 struct RecurrenceGradients {

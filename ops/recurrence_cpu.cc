@@ -116,10 +116,11 @@ void AddStateProducts(const Recurrence& r, const Block& block, int64_t order,
                          .start = (apart ? r.state_bias : inputs.first) + column,
                          .start_stride = apart ? 0 : inputs.stride};
     if (inputs.tokens != nullptr && !apart) {
+      float* gathered = r.gathered + block.begin * r.layout.batch;
       for (int64_t sample = 0; sample < r.layout.batch; ++sample) {
-        CopyRow(inputs.of(sample) + column, block.width(), product.result + sample * block.width());
+        CopyRow(inputs.of(sample) + column, block.width(), gathered + sample * block.width());
       }
-      product.start = product.result;
+      product.start = gathered;
       product.start_stride = block.width();
     }
     Multiply(product);
@@ -256,6 +257,17 @@ void AddToTokens(const Recurrence& r, const Block& block, int64_t order, const f
   }
 }
 
+// A block's share of the output's gradient is in pieces too short for the processor to foresee.
+// GCC drops the call of a function that only prefetches.
+[[gnu::always_inline]] inline void PrefetchOutputGradient(const Recurrence& r,
+                                                          const RecurrenceGradients& g,
+                                                          const Block& block, int64_t order) {
+  for (int64_t sample = 0; sample < r.layout.batch; ++sample) {
+    const float* dy = g.output + (r.RowOf(order) + sample) * r.layout.OutputWidth();
+    for (int64_t u = block.begin; u < block.end; u += 2 * kLanes) __builtin_prefetch(dy + u);
+  }
+}
+
 void AddStateGradient(const Recurrence& r, const Block& block, const float* products,
                       float* state) {
   const int64_t units = r.layout.units;
@@ -320,6 +332,7 @@ void RunBackwards(const Recurrence& r, const RecurrenceGradients& g, Range steps
   // A step's product needs every block's cells, so it waits for the next turn of this loop.
   for (int64_t order = steps.end - 1; order >= steps.begin - 1; --order) {
     ForEachBlock(r, order, [&](const Block& block) {
+      if (order >= steps.begin) PrefetchOutputGradient(r, g, block, order);
       if (order + 1 < steps.end) {
         AddStateGradient(r, block, g.state_products + StepAt(r, steps, order + 1), g.state);
       }

@@ -159,7 +159,8 @@ class RnnCpu final : public Operator {
         .memos = cells + layout_.rows() * Height(),
         .output = pass.OutputOf(layer) + direction * layout_.units,
         .panels = pass.Scratch(0),
-        .tokens = params_.embeds && layer == 0 ? pass.Scratch<int64_t>(scratch_.tokens) : nullptr};
+        .tokens = params_.embeds && layer == 0 ? pass.Scratch<int64_t>(scratch_.tokens) : nullptr,
+        .gathered = pass.Scratch(scratch_.input_products)};
   }
 
   void Advance(const RnnPass& pass, const Recurrence& recurrence, int64_t layer,
