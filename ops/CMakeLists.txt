@@ -5,7 +5,7 @@ set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-fno-
 if(SHOAL_SANITIZE)
   set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS -DSHOAL_BASELINE_ISA)
 endif()
-# These say where their vectors begin, so every element is rounded alike.
+# No loop in these begins where a thread's share does, so any number of threads rounds alike.
 set_property(SOURCE recurrence_cpu.cc small_product_cpu.cc winograd_cpu.cc
              APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 

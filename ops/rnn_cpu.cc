@@ -93,7 +93,7 @@ class RnnCpu final : public Operator {
       output_grad = input_grad;
     }
     if (const Tensor& tokens = args.input_grads[kData]; params_.embeds && tokens.wanted()) {
-      std::fill_n(tokens.data<std::byte>(), tokens.spec->size_bytes(), std::byte{0});
+      ZeroBytes(tokens.memory, tokens.spec->size_bytes());
     }
   }
 
@@ -160,6 +160,7 @@ class RnnCpu final : public Operator {
         .output = pass.OutputOf(layer) + direction * layout_.units,
         .panels = pass.Scratch(0),
         .tokens = params_.embeds && layer == 0 ? pass.Scratch<int64_t>(scratch_.tokens) : nullptr,
+        // Forward has no other use for this in a layer with tokens.
         .gathered = pass.Scratch(scratch_.input_products)};
   }
 
@@ -248,7 +249,7 @@ class RnnCpu final : public Operator {
     const RnnLayout::Parameters at = layout_.ParametersOf(layer, direction);
     const int64_t width = layout_.InputWidth(layer);
     const Tensor& target = args.input_grads[kParameters];
-    // Of the input's rows and its weights, from that of their products.
+    // `products` is the gradient of those rows' products with the input's weights.
     const auto differentiate_input = [&](const float* products, const float* input, Range rows,
                                          bool add) {
       if (input_grad != nullptr) {

@@ -131,9 +131,9 @@ TEST(Sequences, NoOutputDependsOnALaterToken) {
   }
 }
 
-std::vector<Values> ResultsOn(int threads, const OperatorCase& c) {
+std::vector<Values> ResultsOn(int threads, const Symbol& symbol, const Shape& x,
+                              const BindOptions& options = {}) {
   const auto engine = Engine::Create({.cpu_threads = threads});
-  const Symbol symbol = Symbol::Apply(c.type, "op", {Symbol::Variable("x")}, c.settings);
   std::mt19937 random(1);
   const auto make = [&](const Shape& shape) {
     NDArray array(shape, Context(), DType::kFloat32, *engine);
@@ -142,17 +142,22 @@ std::vector<Values> ResultsOn(int threads, const OperatorCase& c) {
   };
   BindArrays arrays;
   size_t next = 0;
-  for (const Shape& shape : std::vector(symbol.InferShape({{"x", c.inputs[0]}}).arguments)) {
+  for (const Shape& shape : std::vector(symbol.InferShape({{"x", x}}).arguments)) {
     const std::string name = symbol.ListArguments()[next++];
     arrays.arguments[name] = make(shape);
     arrays.gradients[name] = make(shape);
   }
-  Executor executor(symbol, arrays);
+  Executor executor(symbol, arrays, options);
   executor.Forward(true);
   executor.Backward({make(executor.outputs()[0].shape())});
   std::vector<Values> results = {executor.outputs()[0].ToVector()};
   for (const auto& [name, array] : arrays.gradients) results.push_back(array.ToVector());
   return results;
+}
+
+std::vector<Values> ResultsOn(int threads, const OperatorCase& c) {
+  return ResultsOn(threads, Symbol::Apply(c.type, "op", {Symbol::Variable("x")}, c.settings),
+                   c.inputs[0]);
 }
 
 TEST(Sequences, OurKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
@@ -168,6 +173,30 @@ TEST(Rnn, GivesTheSameBitsOnAnyNumberOfThreads) {
     const OperatorCase c{
         "RNN", {{"mode", mode}, {"state_size", "100"}, {"num_layers", "1"}}, {{3, 20, 4}}};
     EXPECT_TRUE(ResultsOn(1, c) == ResultsOn(3, c)) << c;
+  }
+}
+
+// The tokens are integers, and the table has a second reader.
+TEST(Rnn, FusedWithAnEmbeddingGivesTheSameBitsOnAnyNumberOfThreads) {
+  const auto scaled = [](const std::string& name, const char* factor) {
+    return Symbol::Apply("_mul_scalar", name + "_scaled", {Symbol::Variable(name)},
+                         {{"scalar", factor}});
+  };
+  const Symbol table = Symbol::Variable("table");
+  const Symbol tokens = Symbol::Apply("Cast", "tokens", {scaled("x", "8")}, {{"dtype", "int32"}});
+  const Symbol embedded = Symbol::Apply("Embedding", "embed", {tokens, table},
+                                        {{"input_dim", "7"}, {"output_dim", "100"}});
+  for (const char* mode : {"lstm", "gru"}) {
+    SCOPED_TRACE(mode);
+    const Symbol rnn = Symbol::Apply("RNN", "rnn", {embedded, scaled("parameters", "0.05")},
+                                     {{"mode", mode}, {"state_size", "100"}, {"num_layers", "1"}});
+    const Symbol scores = Symbol::Apply("FullyConnected", "head", {rnn, table},
+                                        {{"num_hidden", "7"}, {"flatten", "false"}});
+    const std::vector<Values> fused = ResultsOn(3, scores, {3, 20});
+    EXPECT_TRUE(fused == ResultsOn(1, scores, {3, 20}));
+    const std::vector<Values> plain = ResultsOn(1, scores, {3, 20}, {.optimize = false});
+    EXPECT_FALSE(fused == plain) << "nothing was fused";
+    for (size_t i = 0; i < plain.size(); ++i) EXPECT_TRUE(AllClose(fused[i], plain[i], 1e-4)) << i;
   }
 }
 
