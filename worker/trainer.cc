@@ -54,6 +54,13 @@ void RequireAgreement(KVStore& store, const std::map<std::string, uint64_t>& set
   }
 }
 
+[[noreturn]] void FailForLoss(const TrainOptions& options, int64_t step) {
+  const bool scales = !options.data_train.empty() && DataKindOf(options) == DataKind::kColumns;
+  Fail("the loss is not finite at step ", step,
+       "; lower --lr, or look for NaN and huge values in the data",
+       scales ? ", which --data-scale shrinks" : "");
+}
+
 // Gives the replica its first weights, and shares them.
 WeightSync StartWeights(const TrainOptions& options, const Model& model, const Replica& replica,
                         const OptimizerSpec& optimizer, const Team& team) {
@@ -262,9 +269,7 @@ void Trainer::TrainSteps(Range steps, Progress& progress) {
     const int64_t unscored = snapshot || step + 1 == steps.end ? 0 : kStepsAhead - 1;
     while (std::ssize(scores) > unscored) {
       const Score score = TakeFirst(scores);
-      Require(
-          std::isfinite(score.cross_entropy), "the loss is not finite at step ", scored + 1,
-          "; lower --lr, or look for NaN and huge values in the data, which --data-scale shrinks");
+      if (!std::isfinite(score.cross_entropy)) FailForLoss(options_, scored + 1);
       const int64_t labels = train_loader_.CountGlobalLabels(scored++ % length_.steps_per_epoch);
       progress.FinishStep(score, labels);
       Announce(scored, score, labels);
