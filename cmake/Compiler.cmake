@@ -26,6 +26,11 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(shoal_cxx_flags -ffp-contract=off -fno-math-errno -fno-semantic-interposition
                     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
                     -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Sanitized loops are not vectorised, some pragmas are for g++, and libstdc++ 12's stable_sort
+  # calls a deprecated function.
+  list(APPEND shoal_cxx_flags -Wno-pass-failed -Wno-unknown-pragmas -Wno-deprecated-declarations)
+endif()
 if(SHOAL_WERROR)
   list(APPEND shoal_cxx_flags -Werror)
 endif()

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the given .cc files, except those that have passed as they are now.
 
-Each is checked alone, so one that leans on another file of its batch fails here.
+A batch of the build is checked whole if all its files are due, which parses their headers once.
+Otherwise each is checked alone; only then does one fail that leans on another file of its batch.
 
-A pass is remembered by the contents of the file and of all that it includes, its compiler flags,
+A pass is remembered by the contents of the file and of its batch's headers, its compiler flags,
 .clang-tidy and clang-tidy's version, but not by where the checkout is. Passes are kept as empty
 files in shoal/tidy under the user's cache folder, which may be deleted at any time.
 """
@@ -23,6 +24,7 @@ from pathlib import Path
 from typing import Literal
 
 ROOT = Path(__file__).resolve().parent.parent
+CONFIG = ROOT / ".clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shoal" / "tidy"
 # From version 22 it passes over system headers, which halves its time. Warnings are the compiler's
 # business, and clang's differ from g++'s.
@@ -33,11 +35,12 @@ Outcome = Literal["cached", "passed", "failed"]
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file, and the command that compiles it less its input and output."""
+    """What one command compiles: a source, or a batch that includes several."""
 
-    source: Path
+    file: Path
+    sources: tuple[Path, ...]
     build: Path
-    command: list[str]
+    command: tuple[str, ...]  # Less its input and output.
 
 
 def read_units(build: Path) -> dict[Path, Unit]:
@@ -49,9 +52,10 @@ def read_units(build: Path) -> dict[Path, Unit]:
         command.remove(entry["file"])
         file = Path(entry["file"])
         is_batch = file.parent.name == "Unity"
-        for name in re.findall(r'#include "(.*)"', file.read_text()) if is_batch else [file]:
-            source = Path(name).resolve()
-            units[source] = Unit(source, Path(entry["directory"]), command)
+        names = re.findall(r'#include "(.*)"', file.read_text()) if is_batch else [file]
+        sources = tuple(Path(name).resolve() for name in names)
+        unit = Unit(file, sources, Path(entry["directory"]), tuple(command))
+        units.update(dict.fromkeys(sources, unit))
     return units
 
 
@@ -67,40 +71,47 @@ def tool_version() -> str:
     return "".join(line for line in text.splitlines() if "version" in line)
 
 
-def dependencies(unit: Unit) -> list[Path]:
-    """The source and every header that it reads, the system's too."""
-    rule = subprocess.check_output([*unit.command, "-M", unit.source], cwd=unit.build, text=True)
+def headers(unit: Unit) -> list[Path]:
+    """Every header that the unit reads, the system's too."""
+    rule = subprocess.check_output([*unit.command, "-M", unit.file], cwd=unit.build, text=True)
     names = re.findall(r"(?:\\ |[^\s\\])+", rule.partition(": ")[2])
-    return [unit.build / name.replace("\\ ", " ") for name in names]
+    files = [unit.build / name.replace("\\ ", " ") for name in names]
+    return [file for file in files if file != unit.file and file.resolve() not in unit.sources]
 
 
-def cache_key(unit: Unit) -> str:
-    configs = [folder / ".clang-tidy" for folder in unit.source.parents]
-    configs = [file for file in configs if file.is_relative_to(ROOT) and file.exists()]
+def stamp(unit: Unit, files: list[Path]) -> Path:
     parts = [tool_version(), *TIDY, *(word for word in unit.command if word != "-Werror")]
-    parts += [f"{file} {digest(file)}" for file in configs + dependencies(unit)]
+    parts += [f"{file} {digest(file)}" for file in files]
     text = "\0".join(parts).replace(str(unit.build), "BUILD").replace(str(ROOT), "ROOT")
-    return hashlib.sha256(text.encode()).hexdigest()
+    return CACHE / hashlib.sha256(text.encode()).hexdigest()
 
 
-def lint(unit: Unit) -> Outcome:
-    try:
-        stamp = CACHE / cache_key(unit)
-    except subprocess.CalledProcessError:
-        return "failed"  # The compiler has said why.
-    if stamp.exists():
-        return "cached"
+def passes(unit: Unit, file: Path) -> bool:
+    command = [*TIDY, f"--config-file={CONFIG}", str(file)]
+    if file.parent.name == "Unity":
+        command.append("--checks=-bugprone-suspicious-include")
     result = subprocess.run(
-        [*TIDY, unit.source, "--", *unit.command[1:]],
-        cwd=unit.build,
-        capture_output=True,
-        text=True,
+        [*command, "--", *unit.command[1:]], cwd=unit.build, capture_output=True, text=True
     )
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)
-        return "failed"
-    stamp.touch()
-    return "passed"
+    return result.returncode == 0
+
+
+def lint(unit: Unit, sources: list[Path]) -> list[Outcome]:
+    try:
+        included = headers(unit)
+    except subprocess.CalledProcessError:
+        return ["failed"] * len(sources)  # The compiler has said why.
+    stamps = {source: stamp(unit, [source, CONFIG, *included]) for source in sources}
+    due = [source for source in sources if not stamps[source].exists()]
+    if len(due) == len(unit.sources):
+        passed = due if passes(unit, unit.file) else []
+    else:
+        passed = [source for source in due if passes(unit, source)]
+    for source in passed:
+        stamps[source].touch()
+    return ["passed" if s in passed else "failed" if s in due else "cached" for s in sources]
 
 
 def main() -> int:
@@ -115,8 +126,11 @@ def main() -> int:
         parser.error(f"no target in {arguments.build} compiles {', '.join(unknown)}")
 
     CACHE.mkdir(parents=True, exist_ok=True)
+    asked: dict[Unit, list[Path]] = {}
+    for source in dict.fromkeys(file.resolve() for file in arguments.files):
+        asked.setdefault(units[source], []).append(source)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        outcomes = list(pool.map(lint, (units[file.resolve()] for file in arguments.files)))
+        outcomes = [outcome for some in pool.map(lint, asked, asked.values()) for outcome in some]
     print(
         f"clang-tidy: {outcomes.count('passed')} passed, {outcomes.count('cached')} unchanged, "
         f"{outcomes.count('failed')} failed"

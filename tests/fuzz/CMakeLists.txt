@@ -20,6 +20,12 @@ foreach(part data/atomic_file data/convert data/csv data/csv_cells data/csv_layo
   list(APPEND parts ${root}/${part}.cc)
 endforeach()
 add_library(shoal_fuzzed STATIC no_kernels.cc ${operators} ${parts})
+foreach(source ${operators} ${parts})
+  get_filename_component(folder ${source} DIRECTORY)
+  get_filename_component(folder ${folder} NAME)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+set_target_properties(shoal_fuzzed PROPERTIES UNITY_BUILD ${SHOAL_UNITY} UNITY_BUILD_MODE GROUP)
 target_include_directories(shoal_fuzzed PUBLIC
   $<TARGET_PROPERTY:shoal_worker,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(shoal_fuzzed PUBLIC SHOAL_BASELINE_ISA)
