@@ -13,8 +13,9 @@ END = "<!-- to here -->"
 LIMITS = """\
 The limit of speed is a step's FLOPs at the best rate of a matrix product in the same turns, or its
 exchanged bytes at the rate of a copy if that takes longer. The FLOPs are those of direct
-convolutions, so Winograd's method can pass it. The limit of memory is the weights, their gradients
-and the optimizer's states."""
+convolutions, so Winograd's method can pass it, and they include a fifth of lstm's that
+[fusing its embedding](sequence-operators.md#rnn) saves. The limit of memory is the weights, their
+gradients and the optimizer's states."""
 Cells = list[str]
 
 
