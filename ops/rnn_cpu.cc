@@ -234,7 +234,6 @@ class RnnCpu final : public Operator {
                                         .token_products = pass.Scratch(scratch_.token_products)};
     std::fill_n(gradients.input_bias, Height(), 0.0F);
     std::fill_n(gradients.state_bias, Height(), 0.0F);
-    std::fill_n(gradients.token_products, vocabulary_ * Height(), 0.0F);
     return gradients;
   }
 
@@ -262,6 +261,9 @@ class RnnCpu final : public Operator {
                {products, input + rows.begin * width, target.data() + at.input_weights, add});
     };
 
+    if (recurrence.tokens != nullptr) {
+      std::fill_n(gradients.token_products, vocabulary_ * Height(), 0.0F);
+    }
     PrepareBackwards(recurrence);
     for (int64_t run = CountRuns() - 1; run >= 0; --run) {
       RunBackwards(recurrence, gradients, StepsOf(run));
