@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "ops/builtin_property.h"
+#include "ops/input_count.h"
 
 namespace shoal {
 namespace {
-
-constexpr int64_t kMostInputs = 100000;
 
 bool IsChannelsLast(const TensorSpec& spec) {
   return spec.shape.ndim() > 2 && spec.channel_block == spec.shape[1];
@@ -85,10 +84,7 @@ class ConcatProperty : public BuiltinProperty<ConcatParams> {
   BackwardDependency DeclareBackwardDependency() const override { return {.output_grads = {0}}; }
 
  private:
-  void Complete(ConcatParams& given) const override {
-    Require(given.num_args >= 1 && given.num_args <= kMostInputs, "num_args is ", given.num_args,
-            "; expected 1 to ", kMostInputs);
-  }
+  void Complete(ConcatParams& given) const override { RequireInputCount(given.num_args); }
 };
 
 // Gluon joins a recurrent layer's weights with it. Only the first layer's input weights can be

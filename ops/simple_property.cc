@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/input_count.h"
+
 namespace shoal {
 
 std::vector<SettingInfo> SimpleProperty::ListSettings() const {
@@ -69,9 +71,7 @@ std::vector<InplacePair> SimpleProperty::BackwardInplaceOption() const {
 }
 
 void SimpleProperty::NumberArguments(int64_t count) {
-  constexpr int64_t kMostArguments = 100000;
-  Require(count >= 1 && count <= kMostArguments, "num_args is ", count, "; expected 1 to ",
-          kMostArguments);
+  RequireInputCount(count);
   traits_.arguments.clear();
   for (int64_t i = 0; i < count; ++i) traits_.arguments.push_back("arg" + std::to_string(i));
 }
